@@ -1,5 +1,6 @@
 """Converting networkx, scipy and PyG graphs to tables, without importing networkx or PyG."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,13 +11,15 @@ from scipy import sparse
 from ..errors import GraphmillError
 from ..io.networks import edge_columns, node_columns
 from ..io.typed import table_from_columns
-from ..io.vocabulary import names_matching
+from ..io.vocabulary import ID_LIKE, ROW_COUNTER, names_matching
 from ..schema.options import LABEL_OPTIONS, TASK_OPTIONS, TASKS
 from ..settings.schema import Schema
 from ..settings.tables import EdgeTable, NodeTable
 from .frames import Inputs
 
 MASKS = {"train_mask": "train", "val_mask": "validation", "test_mask": "test"}
+# The attributes of PyG that are converted by their meaning. Any other becomes a column.
+STANDARD_ATTRIBUTES = {"x", "y", "edge_index", "edge_attr", "edge_weight", "num_nodes", *MASKS}
 ONE_NODE_TYPE = (
     "A networkx graph or a PyG Data has one node type, and here several are needed, such as users "
     "and items. Give tables, or a HeteroData."
@@ -24,13 +27,15 @@ ONE_NODE_TYPE = (
 
 Columns = dict[str, Any]
 
+log = logging.getLogger(__name__)
+
 
 class GraphTables(NamedTuple):
     """The tables of a graph with one node type.
 
     options: the options of `fit` that the object implies, such as `directed`
     matrix:  the node feature matrix
-    graphs:  the table of graph labels, if it is a collection
+    graphs:  the table of graph labels and features, if it is a collection
     """
 
     nodes: Columns | None
@@ -45,12 +50,18 @@ class GraphTables(NamedTuple):
             return self
         if task.bipartite:
             raise GraphmillError(ONE_NODE_TYPE)
-        unused = TASK_OPTIONS - set(task.options)
+        unused = TASK_OPTIONS - {*task.options, "relation"}
         if task.label == "forbidden" or task.level == "edges":
             unused |= set(LABEL_OPTIONS)
         options = {key: value for key, value in self.options.items() if key not in unused}
-        graphs = None if task.label == "forbidden" else self.graphs
-        return self._replace(options=options | {"same_type": True}, graphs=graphs)
+        graphs = self.graphs if task.level == "graphs" and task.label == "required" else None
+        if self.graphs and not graphs:
+            options["features"] = [name for name in options["features"] if name not in self.graphs]
+        edges = self.edges
+        if "edge_features" in unused and (names := self.options.get("edge_features")):
+            log.warning("The task '%s' reads no edge features: %s.", task_name, ", ".join(names))
+            edges = {name: column for name, column in edges.items() if name not in names}
+        return self._replace(edges=edges, options=options | {"same_type": True}, graphs=graphs)
 
 
 def is_heterogeneous(graph: Any) -> bool:
@@ -78,8 +89,9 @@ def graph_tables(graph: Any, id_column: str = "id") -> GraphTables | None:
         return graph_tables(graphs[0]) if is_node_level else _from_pyg_collection(graphs)
     if getattr(graph, "edge_index", None) is None:
         return None
-    nodes, node_options = _pyg_nodes(graph)
-    edges, edge_options = _pyg_edges(graph, graph.is_directed())
+    others = _other_attributes([graph], nodes=[graph.num_nodes], edges=[graph.num_edges])
+    nodes, node_options = _pyg_nodes(graph, others["nodes"])
+    edges, edge_options = _pyg_edges([graph], _is_directed(graph), others["edges"])
     return GraphTables(nodes, edges, node_options | edge_options, _array(graph, "x"))
 
 
@@ -87,7 +99,8 @@ def heterogeneous_schema(data: Any, inputs: Inputs) -> Schema:
     """Add the tables of a PyG `HeteroData` to the inputs, and return their schema."""
     nodes = []
     for name in data.node_types:
-        columns, options = _pyg_nodes(data[name])
+        others = _other_attributes([data[name]], nodes=[data[name].num_nodes])
+        columns, options = _pyg_nodes(data[name], others["nodes"])
         if (x := _array(data[name], "x")) is not None:
             options["feature_file"] = inputs.add_matrix(x, f"{name}.x")
         path = inputs.add_columns(columns, name)
@@ -98,9 +111,12 @@ def heterogeneous_schema(data: Any, inputs: Inputs) -> Schema:
         if relation.startswith("rev_") and (target, relation[4:], source) in data.edge_types:
             continue
         store = data[source, relation, target]
-        columns, options = _pyg_edges(store, source == target and store.is_directed())
+        others = _other_attributes([store], edges=[store.num_edges])
+        directed = source == target and store.is_directed()
+        columns, options = _pyg_edges([store], directed, others["edges"])
         name = f"{source}-{relation}-{target}"
         options["features"] = options.pop("edge_features")
+        options["features"] += filter(None, [options.pop("relation", None)])
         types = {"type": name, "source_type": source, "target_type": target}
         edges.append(EdgeTable(path=inputs.add_columns(columns, name), **types, **options))
     return Schema(nodes=nodes, edges=edges)
@@ -130,10 +146,53 @@ def _array(store: Any, name: str) -> Any:
     return None if tensor is None else np.asarray(tensor)
 
 
-def _pyg_nodes(store: Any) -> tuple[Columns, dict[str, Any]]:
-    """Return the columns and the options of a node store's ids, labels and masks."""
-    columns: Columns = {"id": np.arange(store.num_nodes)}
-    options: dict[str, Any] = {"id": "id", "features": []}
+def _other_attributes(stores: Sequence[Any], **sizes: list[int]) -> dict[str, Columns]:
+    """Make a column of each attribute that is not standard, in the table that its length fits.
+
+    `sizes` has each store's number of rows in the tables `nodes`, `edges` and `graphs`.
+    """
+    tables: dict[str, Columns] = {name: {} for name in sizes}
+    for key in sorted(set(stores[0].keys()) - STANDARD_ATTRIBUTES):
+        try:
+            arrays = [np.atleast_1d(_array(store, key)) for store in stores]
+            fitting = [name for name in sizes if sizes[name] == list(map(len, arrays))]
+            if not fitting and "graphs" in sizes:
+                arrays, fitting = [array.reshape(1, -1) for array in arrays], ["graphs"]
+            values = np.concatenate(arrays)
+        except ValueError:  # The shapes differ.
+            fitting = []
+        if not fitting or values.dtype.kind not in "biufU" or not values.size:
+            log.warning("The attribute %r is not used: it fits no node, edge or graph.", key)
+            continue
+        column = pa.array(values.ravel())
+        if len(column) > len(values):
+            column = pa.FixedSizeListArray.from_arrays(column, len(column) // len(values))
+        table = "edges" if "edge" in key and "edges" in fitting else fitting[0]
+        tables[table][key] = column.dictionary_encode() if key == "node_type" else column
+    return tables
+
+
+def _feature_names(columns: Columns) -> list[str]:
+    """List the attributes that are features. Indices, masks and unique names are not."""
+    unused = names_matching(f"{ID_LIKE}|{ROW_COUNTER}|.* (mask|idx)|split|batch", columns)
+    unused += [n for n, c in columns.items() if c.type == pa.string() and len(c.unique()) == len(c)]
+    if unused:
+        log.warning("These attributes identify rows, and are no features: %s.", ", ".join(unused))
+    return [name for name in columns if name not in unused]
+
+
+def _is_directed(data: Any) -> bool:
+    """Check whether any edge lacks a reverse with the same attributes and `edge_type`."""
+    if data.is_directed() or "edge_type" not in data:
+        return bool(data.is_directed())
+    triples = np.vstack([_array(data, "edge_index"), _array(data, "edge_type").ravel()])
+    return not np.array_equal(np.unique(triples, axis=1), np.unique(triples[[1, 0, 2]], axis=1))
+
+
+def _pyg_nodes(store: Any, others: Columns) -> tuple[Columns, dict[str, Any]]:
+    """Return the columns and the options of a node store's ids, labels, masks and `others`."""
+    columns: Columns = others | {"id": np.arange(store.num_nodes)}
+    options: dict[str, Any] = {"id": "id", "features": _feature_names(others)}
     if (y := _array(store, "y")) is None:
         return columns, options
     is_graph_label = y.ndim == 0 or (len(y) == 1 and store.num_nodes != 1)
@@ -151,17 +210,28 @@ def _pyg_nodes(store: Any) -> tuple[Columns, dict[str, Any]]:
     return columns | labels, options | label_options
 
 
-def _pyg_edges(store: Any, directed: bool) -> tuple[Columns, dict[str, Any]]:
-    """Return the columns and the options of an edge store's endpoints, weights and features."""
-    columns = dict(zip(("source", "target"), _array(store, "edge_index"), strict=True))
+def _pyg_edges(
+    stores: Sequence[Any], directed: bool, others: Columns
+) -> tuple[Columns, dict[str, Any]]:
+    """Return the columns and the options of the edges in the stores, with their `others`."""
+    endpoints = np.hstack([_array(store, "edge_index") for store in stores])
+    columns = others | dict(zip(("source", "target"), endpoints, strict=True))
     options: dict[str, Any] = {"source": "source", "target": "target", "directed": directed}
-    if (weights := _array(store, "edge_weight")) is not None:
+    if (weights := _concatenated(stores, "edge_weight")) is not None:
         columns["weight"] = weights
         options["weight"] = "weight"
-    attributes = _array(store, "edge_attr")
+    roles = {"edge_type": "relation", "edge_time": "time", "time": "time", "weight": "weight"}
+    options |= {roles[name]: name for name in roles if name in others}
+    attributes = _concatenated(stores, "edge_attr")
     components = () if attributes is None else np.atleast_2d(attributes.T)
     features = {f"edge_attr {number}": column for number, column in enumerate(components)}
-    return columns | features, options | {"edge_features": list(features)}
+    names = _feature_names({n: c for n, c in others.items() if n not in (*roles, "edge_label")})
+    return columns | features, options | {"edge_features": [*features, *names]}
+
+
+def _concatenated(stores: Sequence[Any], name: str) -> np.ndarray | None:
+    arrays = [_array(store, name) for store in stores]
+    return None if arrays[0] is None else np.concatenate(arrays)
 
 
 def _pyg_labels(y: np.ndarray) -> tuple[Columns, dict[str, Any]]:
@@ -184,19 +254,23 @@ def _from_pyg_collection(graphs: Sequence[Any]) -> GraphTables:
             "The graphs differ in which of x, y, edge_attr and edge_weight they have."
         )
     sizes = [data.num_nodes for data in graphs]
-    directed = any(data.is_directed() for data in graphs)
-    parts = [_pyg_edges(data, directed) for data in graphs]
-    edges = {name: np.concatenate([columns[name] for columns, _ in parts]) for name in parts[0][0]}
-    offsets = np.repeat(np.cumsum(sizes) - sizes, [len(columns["source"]) for columns, _ in parts])
+    n_edges = [data.num_edges for data in graphs]
+    others = _other_attributes(graphs, nodes=sizes, edges=n_edges, graphs=[1] * len(graphs))
+    edges, options = _pyg_edges(graphs, any(map(_is_directed, graphs)), others["edges"])
+    if time := options.pop("time", None):  # Whole graphs are not split by time.
+        options["edge_features"].append(time)
+    offsets = np.repeat(np.cumsum(sizes) - sizes, n_edges)
     edges |= {name: edges[name] + offsets for name in ("source", "target")}
     nodes = {"id": np.arange(sum(sizes)), "graph": np.repeat(np.arange(len(graphs)), sizes)}
-    options = parts[0][1] | {"id": "id", "graph": "graph", "features": []}
-    xs, ys = ([_array(data, name) for data in graphs] for name in ("x", "y"))
-    matrix = None if xs[0] is None else np.concatenate(xs)
+    nodes = others["nodes"] | nodes
+    features = _feature_names(others["nodes"] | others["graphs"])
+    options |= {"id": "id", "graph": "graph", "features": features}
+    matrix = _concatenated(graphs, "x")
+    table = others["graphs"] | {"graph": np.arange(len(graphs))}
+    ys = [_array(data, "y") for data in graphs]
     if ys[0] is None:
-        return GraphTables(nodes, edges, options, matrix)
+        return GraphTables(nodes, edges, options, matrix, table if others["graphs"] else None)
     if any(y.ndim and len(y) != 1 for y in ys):
         raise GraphmillError("In a list of graphs, each y must be the graph's label, in one row.")
     labels, label_options = _pyg_labels(np.stack([y.ravel() for y in ys]))
-    table = {"graph": np.arange(len(graphs))} | labels
-    return GraphTables(nodes, edges, options | label_options, matrix, table)
+    return GraphTables(nodes, edges, options | label_options, matrix, table | labels)

@@ -63,7 +63,9 @@ def save_graph(
     inputs = Inputs()
     matrix = tables.matrix if matrix is None else matrix
     feature_file = None if matrix is None else inputs.add_matrix(matrix, "matrix")
-    node_settings = settings_from(NodeTable, keys, path="nodes", feature_file=feature_file)
+    node_settings = settings_from(
+        NodeTable, keys, path="nodes", feature_file=feature_file, time=None
+    )
     features = edge_features or keys.get("edge_features", [])
     edge_settings = settings_from(EdgeTable, keys, path="edges", features=features)
     node_table = table_from_columns("nodes", columns)
@@ -84,8 +86,9 @@ def _tables(graph: Any, nodes: dict[str, Any] | None, id_column: str | None) -> 
     tables = graph_tables(graph, id_column or "id")
     if tables is None or "graph" in tables.options:
         raise GraphmillError(
-            "save_graph takes a DataFrame of edges, a scipy sparse matrix, a networkx graph or a "
-            f"PyG Data with an edge_index, not {type(graph).__name__}."
+            "save_graph takes a DataFrame of edges, a scipy sparse matrix, a networkx graph or one "
+            f"PyG Data with an edge_index, and not {type(graph).__name__}. `fit` also takes a "
+            "HeteroData or several graphs."
         )
     return tables
 

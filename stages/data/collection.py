@@ -9,19 +9,29 @@ import pyarrow as pa
 from ..errors import GraphmillError
 from ..graph.build import build_nodes, make_collection
 from ..graph.encoding import Encoding
-from ..graph.record import Graph, Nodes
+from ..graph.record import Collection, Graph, Nodes
 from ..io.ids import index_of, require_ids, sorted_unique
-from ..io.table import Table, quoted
-from ..settings.tables import LabelledTable, NodeTable
+from ..io.table import Column, Table, quoted
+from ..settings.schema import GraphTable
+from ..settings.tables import NodeTable, TableFile
 from .dataset import Dataset
+from .features import column_kinds, default_features, encode_rows, fit_encoders
 from .labels import labelled_rows
 from .numbering import Numbering
+
+# The settings of a file's format, which a model keeps to read new tables.
+FILE_KEYS = set(TableFile.model_fields) - {"path"}
 
 log = logging.getLogger(__name__)
 
 
-def as_collection(graph: Graph, dataset: Dataset, numbering: Numbering) -> Graph:
-    """Return the graph as a collection if its node tables name each node's graph."""
+def as_collection(
+    graph: Graph, dataset: Dataset, numbering: Numbering, trained: Collection | None
+) -> Graph:
+    """Return the graph as a collection if its node tables name each node's graph.
+
+    The graphs' own columns are encoded as in the `trained` collection, if there is one.
+    """
     if not (dataset.nodes and dataset.nodes[0].settings.graph):
         return graph
     node_ids, rows = numbering.nodes[dataset.nodes[0].type]
@@ -33,10 +43,19 @@ def as_collection(graph: Graph, dataset: Dataset, numbering: Numbering) -> Graph
     columns = [require_ids(data.table[str(data.settings.graph)]).cells for data in dataset.nodes]
     graph_of_node = pa.concat_arrays(columns).take(rows)
     ids = sorted_unique(graph_of_node)
-    if dataset.schema.graphs and dataset.graphs is not None:
-        graphs = _labelled_graphs(dataset.schema.graphs, dataset.graphs, ids)
-    else:
+    settings, table = dataset.schema.graphs, dataset.graphs
+    if settings is None or table is None:
         graphs = build_nodes(np.empty((len(ids), 0)), ids=ids)
+    elif trained:
+        listed = _graph_ids(table, settings)
+        if absent := ids.filter(index_of(ids, listed.cells) < 0).to_pylist():
+            raise GraphmillError(
+                f"{table.file} has no row for the graph {quoted(absent[0])}. Add one."
+            )
+        table = table.take(index_of(ids, listed.cells))
+        graphs = build_nodes(encode_rows(table, trained.graphs.encoding), ids=ids)
+    else:
+        graphs = _fit_graphs(settings, table, ids)
     return make_collection(graph, graphs, index_of(graph_of_node, ids))
 
 
@@ -56,12 +75,24 @@ def with_graph_column(graph: Graph, predicts_graphs: bool) -> Graph:
     return replace(graph, node_types={name: nodes})
 
 
-def _labelled_graphs(settings: LabelledTable, table: Table, ids: pa.Array) -> Nodes:
-    """Read the labels of the graphs with these ids. A graph that the table lacks has none."""
+def graph_columns(table: Table, settings: GraphTable) -> list[str]:
+    """List the named columns of a table of graphs that are not its id, a label or its split."""
+    roles = filter(None, [settings.id, settings.split, *settings.label_columns])
+    reserved = set(map(table.find, roles))
+    return [name for name in table.named if name not in reserved]
+
+
+def _graph_ids(table: Table, settings: GraphTable) -> Column:
     listed = require_ids(table[settings.id])
     codes = listed.factorised.codes
     is_repeat = np.unique(codes, return_index=True)[1][codes] != np.arange(len(table))
     listed.forbid(is_repeat, "is listed twice. Give each graph one row.")
+    return listed
+
+
+def _fit_graphs(settings: GraphTable, table: Table, ids: pa.Array) -> Nodes:
+    """Read the graphs' labels and fit their encoders. An unlisted graph counts as an empty row."""
+    listed = _graph_ids(table, settings)
     is_unknown = index_of(listed.cells, ids) < 0
     listed.forbid(
         is_unknown, "matches no graph id in the node table. Correct it, or remove the row."
@@ -73,5 +104,12 @@ def _labelled_graphs(settings: LabelledTable, table: Table, ids: pa.Array) -> No
             "used for training or evaluation.",
             *(settings.path, len(unlisted), quoted(unlisted[0])),
         )
-    encoding = Encoding(NodeTable(path="", separator=settings.separator))
-    return replace(labelled_rows(table.take(rows), settings, ids), encoding=encoding)
+    table = table.take(rows)
+    names = settings.features
+    if names is None:
+        names = default_features(table, graph_columns(table, settings))
+    kinds = column_kinds(table, names, settings.label_columns, settings.kinds)
+    stored = NodeTable(path="", **settings.model_dump(include=FILE_KEYS | {"id", "separator"}))
+    encoding = Encoding(stored, fit_encoders(table, kinds, np.ones(len(table), bool)))
+    graphs = labelled_rows(table, settings, ids)
+    return replace(graphs, features=encode_rows(table, encoding), encoding=encoding)

@@ -18,6 +18,7 @@ from ..io.limits import MAX_CLASSES
 from ..io.lists import flatten_lists
 from ..io.numbers import holds_only_numbers, parse_booleans, parse_numbers
 from ..io.table import ITEM_SEPARATOR, TEXT, Column, Table, quoted, text, to_mask
+from ..io.typed import is_categorical
 from ..settings.tables import COLUMN_SPLIT, Kind, LabelledTable
 
 ROLE_PATTERNS = {
@@ -133,7 +134,8 @@ def looks_continuous(column: Column) -> bool:
     """Check whether the cells are numbers that are too varied to be class codes."""
     values = column.distinct.filter(compute.not_equal(column.distinct, text("")))
     limit = max(FEW_CLASSES, np.count_nonzero(~column.empty) ** 0.5)
-    return len(as_integers(values).unique()) > limit and holds_only_numbers(column)
+    is_varied = len(as_integers(values).unique()) > limit
+    return is_varied and holds_only_numbers(column) and not is_categorical(column)
 
 
 def holds_lists(column: Column) -> bool:

@@ -1,5 +1,6 @@
 """Numbering the nodes of a static graph, and resolving each edge's endpoints to those numbers."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -9,9 +10,11 @@ import pyarrow as pa
 
 from ..io.edge_tables import endpoint_columns
 from ..io.ids import NO_IDS, id_order, index_of, sorted_unique
-from ..io.table import Column
+from ..io.table import Column, quoted
 from .dataset import Dataset
-from .keys import check_unknown_keys, unique_ids
+from .keys import check_unknown_keys, is_null_key, unique_ids
+
+log = logging.getLogger(__name__)
 
 
 class NodeIndex(NamedTuple):
@@ -51,6 +54,7 @@ def number_nodes(
     """Number the nodes of a data set, after the `base_ids` that each type already has.
 
     The `implicit_types` have no node table, so every id that an edge names is one of their nodes.
+    A null such as `NULL` or `NA` is a missing id, unless a node table or the base lists it.
     """
     id_columns = defaultdict(list)
     for node_table in dataset.nodes:
@@ -66,24 +70,38 @@ def number_nodes(
 
     endpoint_pairs = []
     matches = []
+    cleaning_counts = Counter[str]()
+    null_counts = Counter[tuple[str, str]]()
     edge_only_ids = {name: [NO_IDS] for name in nodes}
     for data in dataset.edges:
         settings = data.settings
         # The known ids help to find unnamed endpoint columns, but only if both are of one type.
         known_ids = nodes[settings.source_type].ids if len(set(settings.types)) == 1 else NO_IDS
-        endpoint_pairs.append(columns := endpoint_columns(data.table, settings, known_ids))
+        is_implicit = settings.source_type in implicit_types
+        endpoint_pairs.append(
+            columns := endpoint_columns(data.table, settings, known_ids, is_implicit)
+        )
         matches.append(_match(columns, [nodes[name].ids for name in settings.types]))
         unknown = []
+        has_null = np.zeros(len(data.table), bool)
         for column, indices, name in zip(columns, matches[-1], settings.types, strict=True):
             is_added = name in implicit_types or settings.unknown_nodes == "add"
-            edge_only_ids[name] += [column.distinct.filter(indices < 0)] if is_added else []
-            unknown.append(((indices < 0) & (not is_added))[column.factorised.codes])
+            is_null = (indices < 0) & is_null_key(column.distinct)
+            is_new = (indices < 0) & ~is_null
+            edge_only_ids[name] += [column.distinct.filter(is_new)] if is_added else []
+            unknown.append((is_new & (not is_added))[column.factorised.codes])
+            for code in np.flatnonzero(is_null):
+                has_null |= (mask := column.factorised.codes == code)
+                null_counts[column.title, column.distinct[code].as_py()] += int(mask.sum())
+        cleaning_counts["edges_without_an_id"] += int(has_null.sum())
         id_locations = [
             _describe(id_columns[name], len(bases[name]) > 0) for name in settings.types
         ]
         check_unknown_keys(columns, unknown, id_locations, settings.unknown_nodes, "edge")
 
-    cleaning_counts = Counter[str]()
+    for (title, cell), count in null_counts.items():
+        spelling = f"{quoted(cell)}, which no node table lists as an id" if cell else "no id"
+        log.warning("%s: %s rows have %s. They make no edge.", title, f"{count:,}", spelling)
     added_ids = {
         name: sorted_unique(pa.concat_arrays(parts)) for name, parts in edge_only_ids.items()
     }
@@ -98,6 +116,7 @@ def number_nodes(
         numbers = (indices[c.factorised.codes] for c, indices in zip(columns, match, strict=True))
         endpoints.append(Endpoints((columns[0].name, columns[1].name), *numbers))
         cleaning_counts["dropped_edges"] += int((~endpoints[-1].resolved).sum())
+    cleaning_counts["dropped_edges"] -= cleaning_counts["edges_without_an_id"]
     return Numbering(nodes, endpoints, dict(+cleaning_counts))
 
 

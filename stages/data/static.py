@@ -14,14 +14,15 @@ from ..graph.record import NO_EDGES, Events, Graph, Nodes, Relation, concatenate
 from ..io.edge_tables import endpoint_columns
 from ..io.ids import NO_IDS, index_of, sorted_unique
 from ..io.table import TEXT
-from ..settings.tables import EdgeTable, NodeTable, TableFile
+from ..io.times import TimeFormat
+from ..settings.tables import EdgeTable, NodeTable
 from ..storage.models import read_model
 from .builder import GraphBuilder
 from .cells import raw_cells
-from .collection import as_collection
+from .collection import FILE_KEYS, as_collection
 from .column_checks import warn_of_identifiers, warn_of_leaks
 from .dataset import Dataset
-from .edge_columns import edge_labels, edge_times, edge_weights, holds_dates
+from .edge_columns import edge_labels, edge_times, edge_weights, time_formats
 from .features import (
     blank_row,
     column_kinds,
@@ -37,7 +38,6 @@ from .numbering import Endpoints, NodeIndex, Numbering, number_nodes
 from .tables import EdgeData, NodeData, candidate_features
 
 # The settings that a model keeps, to read new tables as it read the training tables.
-FILE_KEYS = set(TableFile.model_fields) - {"path"}
 NODE_KEYS = FILE_KEYS | {"id", "graph", "separator", "links", "unknown_nodes", "time"}
 EDGE_KEYS = FILE_KEYS | {"source", "target", "weight", "time", "graph", "directed"}
 EDGE_KEYS |= {"unknown_nodes", "relation"}
@@ -76,8 +76,11 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
             else _implicit_nodes(name, index, dataset)
             for name, index in numbering.nodes.items()
         }
+        formats = time_formats(dataset.edges)
         relations = {
-            data.settings.name: _fit_relation(data, endpoints)
+            data.settings.name: _fit_relation(
+                data, endpoints, formats.get((data.settings.path, data.settings.time))
+            )
             for data, endpoints in zip(dataset.edges, numbering.endpoints, strict=True)
         }
         graph = cls(Graph(node_types, relations))._build(dataset, numbering, None, Overlap())
@@ -95,6 +98,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         A listed node that the base graph has takes its features from the table, and keeps its
         edges. Several tables may be of one type.
         """
+        dataset = replace(dataset, edges=list(map(_without_incomplete_times, dataset.edges)))
         types = self.template.node_types
         base_ids = {name: base.node_types[name].ids if base else NO_IDS for name in types}
         implicit_types = {
@@ -105,14 +109,16 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         numbering = number_nodes(dataset, base_ids, implicit_types)
         masks = []
         for name in types:
-            count = len(numbering.nodes[name].ids)
+            n_named = len(numbering.nodes[name].ids)
             index = _with_ids(numbering.nodes[name], required_ids.get(name, NO_IDS))
             if not len(index.ids):
                 raise GraphmillError(f"The tables name no {name}, and the model needs every type.")
             numbering.nodes[name] = index
             numbers = np.arange(len(index.ids))
             named = np.isin(numbers, _endpoints_of_type(name, dataset, numbering))
-            masks.append([index.rows >= 0, named, numbers >= count, numbers < len(base_ids[name])])
+            masks.append(
+                [index.rows >= 0, named, numbers >= n_named, numbers < len(base_ids[name])]
+            )
         overlap = Overlap()
         graph = self._build(dataset, numbering, base, overlap)
         return NewGraph(
@@ -127,7 +133,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         endpoints = [
             column.distinct
             for data in dataset.edges
-            for column in endpoint_columns(data.table, data.settings, all_ids)
+            for column in endpoint_columns(data.table, data.settings, all_ids, allow_empty=True)
         ]
         mentioned = pa.concat_arrays([NO_IDS, *listed, *endpoints, *required_ids.values()])
         return bool((index_of(mentioned, template_ids) >= 0).any())
@@ -163,7 +169,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
             )
         stand_ins = {name: nodes.encoding.stand_in or "" for name, nodes in node_types.items()}
         graph = build_heterogeneous(node_types, relations, stand_ins)
-        graph = as_collection(graph, dataset, numbering)
+        graph = as_collection(graph, dataset, numbering, self.template.collection)
         return replace(graph, cleaning_counts=graph.cleaning_counts | numbering.cleaning_counts)
 
 
@@ -176,6 +182,13 @@ def _require_distinct_relations(edges: Sequence[EdgeData]) -> None:
                 "or put their rows in one table."
             )
         files[name] = data.table.file
+
+
+def _without_incomplete_times(data: EdgeData) -> EdgeData:
+    """Ignore the timestamps of new rows if any is empty. The rows then count as the latest."""
+    if data.settings.time and data.table[data.settings.time].empty.any():
+        return replace(data, settings=data.settings.model_copy(update={"time": None}))
+    return data
 
 
 def _fit_nodes(data: NodeData, index: NodeIndex, keeps_texts: bool) -> Nodes:
@@ -226,7 +239,7 @@ def _saved_encoding(model_path: str, node_type: str) -> Encoding:
     return types[node_type].encoding
 
 
-def _fit_relation(data: EdgeData, endpoints: Endpoints) -> Relation:
+def _fit_relation(data: EdgeData, endpoints: Endpoints, time_format: TimeFormat | None) -> Relation:
     settings, table = data.settings, data.table
     labels = [settings.label] if settings.label else []
     kinds = column_kinds(table, settings.features, labels, settings.kinds)
@@ -234,12 +247,13 @@ def _fit_relation(data: EdgeData, endpoints: Endpoints) -> Relation:
         EdgeTable(path="", **settings.model_dump(include=EDGE_KEYS)),
         fit_encoders(table, kinds, np.ones(len(table), bool)),
         endpoints=endpoints.columns,
+        time_format=time_format,
     )
     return Relation(
         replace(NO_EDGES, directed=settings.directed),
         *settings.types,
         repeats=settings.repeats,
-        dated=settings.time is not None and holds_dates(table[settings.time]),
+        dated=bool(time_format and time_format.dated and not time_format.unit),
         encoding=encoding,
     )
 
@@ -288,9 +302,9 @@ def _events(
     events = Events(
         endpoints.sources,
         endpoints.destinations,
-        weights=edge_weights(table[settings.weight]) if settings.weight else None,
+        weights=edge_weights(table, settings, relation.repeats) if settings.weight else None,
         features=edge_features(table, relation.encoding.columns) if settings.features else None,
-        times=edge_times(table[settings.time]) if settings.time else None,
+        times=edge_times(table[settings.time], relation) if settings.time else None,
         labels=labels,
         rows=None if labels is None else table.rows.astype(np.int64),
     )

@@ -58,7 +58,7 @@ def shortlist(inputs: list[Input], effect: Callable[[list[Input]], float]) -> li
 
 
 def node_columns(graph: Graph) -> dict[str, np.ndarray]:
-    """Map each column of the node tables to the indices of its features in a view."""
+    """Map each column of the nodes, and of any graphs, to its features' indices in a view."""
     columns: dict[str, np.ndarray] = {}
     start = 0
     for node_type, nodes in graph.node_types.items():
@@ -67,7 +67,10 @@ def node_columns(graph: Graph) -> dict[str, np.ndarray]:
             spans = table_columns(nodes.encoding, nodes.features.shape[1])
             columns |= {prefix + name: start + span for name, span in spans.items()}
         start += nodes.features.shape[1]
-    return columns
+    spans = graph.collection.graphs.encoding.spans() if graph.collection else {}
+    return columns | {
+        f"graph: {name}" if name in columns else name: start + span for name, span in spans.items()
+    }
 
 
 def table_columns(encoding: Encoding, width: int) -> dict[str, np.ndarray]:

@@ -25,6 +25,7 @@ from ..settings.task import capabilities
 from ..storage.models import EmbeddingIndex
 from ..tasks.pairs import scorer_of
 from ..tasks.splits.histories import time_sort_keys
+from ..tasks.splits.pairs import events_of, predicted_relations
 from .restored import RestoredModel
 
 COLUMNS = ("id", "type", "rank", "item", "score", "fallback")
@@ -49,6 +50,7 @@ class Recommender:
         self.types = self._index.types
         task = restored.metadata.task
         self.ranks_links = capabilities(task.name).ranks == "links"
+        self._relation: str | None = task.settings.get("relation")
         # A link model has neither of these settings.
         self._queries_history = task.settings.get("query") == "history"
         self._liked: float | None = task.settings.get("liked")
@@ -76,7 +78,7 @@ class Recommender:
         """The (k, 2) known links or interactions, by source and then by time, and any weights."""
         if not (self._queries_history or self.ranks_links or self.new):
             return self._index.history, None
-        events = self._graph.events(str(self.restored.metadata.relation))
+        events = events_of(self._graph, *predicted_relations(self._graph, self._relation))
         # Without timestamps, new rows count as later than the old ones.
         sort_keys = [] if self.new and events.times is None else time_sort_keys(events)
         events = events.take(np.lexsort([*sort_keys, events.sources]))

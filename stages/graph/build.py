@@ -16,7 +16,7 @@ from ..errors import GraphmillError
 from ..io.limits import MAX_NODES
 from ..settings.tables import Repeats
 from .featureless import with_fallback_features
-from .merging import merge_rows
+from .merging import merge_rows, net_rows
 from .record import Adjacency, Collection, Encoding, Events, FeatureMatrix, Graph, Nodes, Relation
 
 # Up to this fraction of non-zeros the sparse product beats the dense one and takes less memory.
@@ -87,11 +87,11 @@ def build_nodes(
 
 
 def build_relation(n_nodes: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
-    """Merge a relation among `n_nodes` nodes, and count the self loops and the repeated rows.
+    """Merge a relation among `n_nodes` nodes, and count the rows that make no edge of their own.
 
     The events' nodes are numbered across all types.
     """
-    events = edges.events
+    events = net_rows(edges.events) if edges.repeats == "sum" else edges.events
     _check_edges(events, n_nodes)
     events = replace(
         events,
@@ -108,7 +108,10 @@ def build_relation(n_nodes: int, edges: Edges) -> tuple[Relation, dict[str, int]
     is_lossy = n_repeats > 0 and combines_rows
     fields: dict = edges._asdict() | {"events": events if has_examples or is_lossy else None}
     del fields["directed"]
-    return Relation(adjacency, **fields), {"self_loops": n_loops, "repeated_edges": n_repeats}
+    counts = {"self_loops": n_loops, "repeated_edges": n_repeats}
+    if n_cancelled := len(edges.events) - len(events):
+        counts["rows_without_positive_weight"] = n_cancelled
+    return Relation(adjacency, **fields), counts
 
 
 def _check_edges(events: Events, n_nodes: int) -> None:
@@ -227,6 +230,5 @@ def with_warnings(read: Callable[[], Graph]) -> Graph:
     finally:
         for handler in handlers:
             logger.removeHandler(handler)
-    return replace(
-        graph, warnings=graph.warnings + [record.getMessage() for record in recorder.buffer]
-    )
+    messages = [*graph.warnings, *(record.getMessage() for record in recorder.buffer)]
+    return replace(graph, warnings=list(dict.fromkeys(messages)))

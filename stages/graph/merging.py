@@ -9,7 +9,10 @@
 
 Under None, the two directions of an undirected pair count once if their totals are equal, because
 many tables list each edge both ways. Self loops make no edge, because each model adds its own.
+Under `sum`, an unlabelled row of weight 0 makes no edge, and a negative one cancels others.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +23,22 @@ from .record import Adjacency, Events, Relation
 
 # Totals of float32 weights that differ by less than this fraction are equal.
 ROUNDING = 1e-6
+
+
+def net_rows(events: Events) -> Events:
+    """Drop the rows without a positive weight, and scale the rest to their pair's net total.
+
+    So a purchase that was returned in full leaves no row. Labelled rows are examples, and all stay.
+    """
+    if events.weights is None or events.labels is not None or not (events.weights <= 0).any():
+        return events
+    weights = events.weights.clip(0)
+    if (events.weights < 0).any():
+        pair_ids = np.unique(pair_keys(events.pairs(), ordered=True), return_inverse=True)[1]
+        net, gross = (np.bincount(pair_ids, values) for values in (events.weights, weights))
+        factors = np.divide(net, gross, out=np.zeros_like(net), where=net > ROUNDING * gross)
+        weights = weights * factors[pair_ids]
+    return replace(events, weights=weights).take(weights > 0)
 
 
 def merge_rows(events: Events, n_nodes: int, directed: bool, repeats: Repeats | None) -> Adjacency:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..settings.transform import Transform
+from .build import canonical_features
 from .database import Database
 from .flatten import flatten, union_of
 from .merging import visible_edges
@@ -72,7 +73,7 @@ class NodeMatching:
 class View:
     """The visible part of a graph, flattened to one node type. Hidden nodes keep their rows.
 
-    features:    (n, f)
+    features:    (n, f); in a collection, a node's own features and then those of its graph
     visible:     (n,) bool; a hidden node has no edges
     types:       (n,) int16, the index of each node's type; None where there is only one
     matching:    how its nodes relate to a model's training graph; None in a view of that graph
@@ -155,9 +156,13 @@ def whole_view(graph: Graph) -> View:
         return View(no_edges, no_features, np.ones(n_nodes, bool), database=graph)
     flat_graph = flatten(graph)
     relations = list(graph.message_relations.values())
+    features = flat_graph.nodes.features
+    if (collection := graph.collection) and collection.graphs.features.shape[1]:
+        blocks = [features, collection.graphs.features[collection.graph_index]]
+        features = canonical_features(sparse.hstack(list(map(sparse.csr_array, blocks))))
     return View(
         flat_graph.edges,
-        flat_graph.nodes.features,
+        features,
         visible=np.ones(len(flat_graph.nodes), bool),
         types=graph.types if len(graph.node_types) > 1 else None,
         relations=[relation.edges for relation in relations] if len(relations) > 1 else [],

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
@@ -32,13 +33,25 @@ def read_edges(settings: EdgeTable, node_ids: pa.Array, sources: Sources = NO_SO
     return table
 
 
-def endpoint_columns(table: Table, settings: EdgeTable, node_ids: pa.Array) -> list[Column]:
-    """Return the source column and the target column, and check that no cell is empty."""
+def endpoint_columns(
+    table: Table, settings: EdgeTable, node_ids: pa.Array, allow_empty: bool = False
+) -> list[Column]:
+    """Return the source column and the target column.
+
+    A cell may be empty with `allow_empty`, between two node types, or if unknown ids are accepted.
+    """
     source, target = (table[name] for name in endpoint_names(table, settings, node_ids))
     if source.name == target.name:
         raise GraphmillError(f"{source.title} cannot be both the source and the target.")
     factorise([source, target])
-    return [require_ids(source), require_ids(target)]
+    allow_empty |= (
+        settings.source_type != settings.target_type or settings.unknown_nodes != "refuse"
+    )
+    for column in (source, target):
+        # If no id repeats, an empty cell may stand for the id above it, as in a pivot table.
+        if not (allow_empty and np.count_nonzero(~column.empty) >= len(column.distinct)):
+            require_ids(column)
+    return [source, target]
 
 
 def endpoint_names(table: Table, settings: EdgeTable, node_ids: pa.Array) -> list[str]:
@@ -69,17 +82,20 @@ def endpoints_by_name(table: Table, names: list[str], node_ids: pa.Array) -> lis
     targets = names_matching(TARGET, names)
     if len(sources) == len(targets) == 1:
         return sources + targets
-    if names[:3] == ["1", "2", "3"] and _holds_triples(table, node_ids):
-        return ["1", "3"]
+    may_be_triples = len(names) == 3 or names[:3] == ["1", "2", "3"]
+    if may_be_triples and _holds_triples(table, names[:3], node_ids):
+        return [names[0], names[2]]
     other_names = [name for name in names if not names_matching(WEIGHT, [name])]
     return other_names[:2] if len(other_names) == 2 or names[:2] == ["1", "2"] else []
 
 
-def _holds_triples(table: Table, node_ids: pa.Array) -> bool:
+def _holds_triples(table: Table, names: list[str], node_ids: pa.Array) -> bool:
     """Check for rows like `1 pp 2`, with one of a few relation names between two ids."""
     if format_of(table.file) == ".sif":
         return True
-    first, middle, last = (table[name] for name in "123")
+    first, middle, last = (table[name] for name in names)
+    if middle.is_numeric or not (first.is_scalar and middle.is_scalar and last.is_scalar):
+        return False
     relations = middle.distinct
     endpoints = pa.concat_arrays([first.distinct, last.distinct]).unique()
     if 2 * len(relations) > len(endpoints) or full_match(relations, r".*\d.*").any():

@@ -37,17 +37,25 @@ USER = (
 )
 # Words that mark a column of ids without naming a node type.
 ID_WORD = r"id|key|no|nr|number|code|index|idx|name|\w"
+# The data type that RecBole, Neo4j and Neptune append to a name, as in `rating:float`.
+TYPE_SUFFIX = re.compile(
+    r"(?<=\w) ?: ?((token|float)(_seq)?|double|u?int(eger|\d*)|long|short|byte|str(ing)?|char"
+    r"|bool(ean)?|(local)?(date|time|datetime)|timestamp|(start_|end_)?id)(\[\]|\(.*\))?\s*$",
+    re.IGNORECASE,
+)
+# A unit or a range after a name, as in `rating (1-5)`, or a mark before it, as in `:START_ID`.
+ANNOTATION = re.compile(r"^[:~](?=\w)|(?<=\w) ?(\(.*\)|\[.*\])$")
 
 
 @lru_cache(maxsize=2**16)
 def normalise_name(name: str) -> str:
-    """Normalise a column name, so that letter case and word separators do not matter."""
-    return re.sub(r"[\s_\-]+", " ", name).strip().casefold()
+    """Normalise a column name, so that letter case, separators and a data type do not matter."""
+    return re.sub(r"[\s_\-]+", " ", TYPE_SUFFIX.sub("", name)).strip().casefold()
 
 
 def names_matching(pattern: str, names: Iterable[str]) -> list[str]:
-    """Return the column names that match a pattern in full."""
-    return [name for name in names if re.fullmatch(pattern, normalise_name(name))]
+    """Return the column names that match a pattern in full, apart from any annotation."""
+    return [n for n in names if re.fullmatch(pattern, ANNOTATION.sub("", normalise_name(n)))]
 
 
 def split_camel_case(name: str) -> str:
@@ -57,7 +65,7 @@ def split_camel_case(name: str) -> str:
 
 def word_stems(name: str) -> set[str]:
     """Return a name's word stems: movieId, MOVIEID and movies_id all contain `movie`."""
-    words = re.findall(r"[^\W\d_]+", split_camel_case(name).casefold())
+    words = re.findall(r"[^\W\d_]+", split_camel_case(TYPE_SUFFIX.sub("", name)).casefold())
     return {re.sub(r"(?<=...)(id|(?<![su])s)$", "", word) for word in words}
 
 

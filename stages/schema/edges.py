@@ -1,19 +1,23 @@
 """Inferring an edge table's endpoints, weight, timestamp, relation, direction and node types."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ..data.edge_columns import edge_weights
-from ..data.keys import check_one_type, entity_words, is_bipartite
-from ..errors import GraphmillError
+from ..data.edge_columns import edge_weights, parse_weights
+from ..data.keys import check_one_type, entity_words, is_bipartite, is_null_key
+from ..data.tables import MAX_RELATIONS
+from ..errors import GraphmillError, as_question, ask
 from ..graph.pairs import hash_keys
+from ..io.dates import DATE
 from ..io.edge_tables import endpoint_columns, endpoint_names, infer_endpoints
-from ..io.ids import as_integers, lookup
-from ..io.numbers import holds_only_numbers, parse_numbers
+from ..io.ids import as_integers, factorise, index_of, lookup
+from ..io.numbers import NUMBER, holds_fractions, holds_only_numbers
 from ..io.table import Column, Table
+from ..io.times import distinct_sample, read_times
 from ..io.vocabulary import (
     COUNT,
     ENTITY,
@@ -35,8 +39,14 @@ from .timestamps import TIME_STEP_NAME, date_columns
 # A table is mirrored if this fraction of its pairs has the same total weight in both directions.
 MIRRORED_FRACTION = 0.9
 MIRROR_SAMPLE_ROWS = 200_000
-# A column with more distinct values is the relation only if the user says so.
-MAX_INFERRED_RELATIONS = 100
+# Each relation has an index over all nodes. So more than `MIN_RELATION_LIMIT` are inferred only
+# if their number times that of the rows stays below `MAX_RELATION_INDEX`.
+MIN_RELATION_LIMIT = 100
+MAX_RELATION_INDEX = 200_000_000
+# A binary column that is false in fewer rows than this changes too little to ask about.
+MIN_UNSET_FRACTION = 0.1
+# A key with fewer rows for each value determines other columns by chance.
+MIN_ROWS_PER_KEY = 3
 # A graph is directed if its degrees are this many standard deviations from a random orientation's.
 DIRECTION_Z_SCORE = 6
 # A rating counts as liked from this fraction of the highest: 4 of 5 stars, or 8 of 10.
@@ -54,11 +64,16 @@ def infer_structure(
     settings = with_endpoints_and_weight(settings, table, node_ids)
     is_directed = table.directed if directed is None else directed
     settings = settings.model_copy(update={"directed": is_directed})
-    check_one_type(settings, table, node_ids, id_name)
-    source, target = endpoint_columns(table, settings, node_ids)
+    with as_question():
+        check_one_type(settings, table, node_ids, id_name)
+    source, target = endpoint_columns(table, settings, node_ids, allow_empty=True)
     weight = table[settings.weight] if settings.weight else None
     if not is_directed and _is_mirrored(source, target, weight):
-        return settings
+        # Under `sum`, a weight of 0 makes no edge.
+        has_zeros = weight is not None and (parse_weights(weight) == 0).any()
+        return settings.model_copy(
+            update={"repeats": settings.repeats or "sum"} if has_zeros else {}
+        )
     if directed is None and not is_directed:
         sources, targets = lookup(source, node_ids), lookup(target, node_ids)
         known = (sources >= 0) & (targets >= 0)
@@ -84,32 +99,56 @@ def infer_interactions(
     candidates = names_matching(pattern, table.named)
     amounts = (name for name in candidates if name != label and _is_mostly_numeric(table[name]))
     weight = table.find(settings.weight) if settings.weight else next(amounts, None)
+    settings = settings.model_copy(update={"time": time, "weight": weight, "label": label})
     if settings.source and settings.target:
-        source, target = table[settings.source], table[settings.target]
+        endpoints = list(map(table.find, (settings.source, settings.target)))
     else:
         others = [name for name in table.named if name not in (time, weight, label)]
-        source, target = (table[name] for name in _user_and_item(table, node_ids, others))
-    columns = {"source": source.name, "target": target.name, "time": time, "weight": weight}
-    settings = settings.model_copy(update=columns | {"label": label})
+        relation = infer_relation(settings, table) if others[2:] else None
+        endpoints = _user_and_item(table, node_ids, [name for name in others if name != relation])
+    settings = settings.model_copy(update={"source": endpoints[0], "target": endpoints[1]})
+    table = _without_null_ids(table, endpoints, node_ids)
+    source, target = (table[name] for name in endpoints)
     if task.bipartite or (not settings.same_type and is_bipartite(table, source, target)):
         types = dict(zip(("source_type", "target_type"), _type_names(source, target), strict=True))
-        return settings.model_copy(update=types | {"repeats": settings.repeats or "sum"})
-    ids = pa.concat_arrays([source.distinct, target.distinct]).unique()
-    settings = infer_structure(settings, table, ids, None, options.directed)
+        settings = settings.model_copy(update=types | {"repeats": settings.repeats or "sum"})
+    else:
+        ids = pa.concat_arrays([source.distinct, target.distinct]).unique()
+        settings = infer_structure(settings, table, ids, None, options.directed)
+    if options.weight is None and not (weight or label):
+        _ask_about_flags(settings, table)
     return settings.model_copy(update={"weight": weight})
 
 
 def liked_threshold(table: Table, settings: EdgeTable) -> float | None:
-    """Return the lowest rating that counts as liked, if the weight column holds ratings."""
+    """Return the lowest rating that counts as liked, if the weight column holds ratings.
+
+    A signed scale has none, because its positive ratings are the liked ones.
+    """
     if not (settings.weight and names_matching(RATING, [settings.weight])):
         return None
-    ratings = np.unique(edge_weights(table[settings.weight]))
-    if len(ratings) < 2:
+    ratings = np.unique(edge_weights(table, settings, "sum"))
+    if len(ratings) < 2 or ratings[0] < 0:
         return None
     return float(f"{ratings[ratings >= LIKED_FRACTION * ratings[-1]][0]:g}")
 
 
-def has_direction(sources: np.ndarray, targets: np.ndarray, node_count: int) -> bool:
+def infer_background_time(settings: EdgeTable, table: Table, options: InitOptions) -> str | None:
+    """Return the timestamp of edges that only pass messages. An unreadable one is no error."""
+    if options.time:
+        return None if options.time[-1] == NONE else table.find(options.time[-1])
+    for name in timestamp_candidates(table, used_columns(settings)):
+        with suppress(GraphmillError):
+            read_times(table[name])
+            return name
+    return None
+
+
+def used_columns(settings: EdgeTable) -> list[str]:
+    return [*filter(None, (settings.source, settings.target)), *settings.attribute_columns]
+
+
+def has_direction(sources: np.ndarray, targets: np.ndarray, n_nodes: int) -> bool:
     """Test whether edges that are each listed once have a meaningful direction.
 
     Programs write an undirected edge either from the earlier node in some order, which leaves no
@@ -117,9 +156,9 @@ def has_direction(sources: np.ndarray, targets: np.ndarray, node_count: int) -> 
     """
     no_loop = sources != targets
     ones = (np.ones(no_loop.sum(), bool), (sources[no_loop], targets[no_loop]))
-    adjacency = sparse.csr_array(ones, shape=(node_count, node_count))
+    adjacency = sparse.csr_array(ones, shape=(n_nodes, n_nodes))
     out_degrees = np.diff(adjacency.indptr)
-    in_degrees = np.bincount(adjacency.indices, minlength=node_count)
+    in_degrees = np.bincount(adjacency.indices, minlength=n_nodes)
     connected = out_degrees + in_degrees > 0
     degrees = (out_degrees + in_degrees)[connected]
     # Under a random orientation, each term has the mean 1 and the variance 2 (1 − 1 / degree).
@@ -128,7 +167,7 @@ def has_direction(sources: np.ndarray, targets: np.ndarray, node_count: int) -> 
         return False
     from scipy.sparse.csgraph import connected_components  # slow to import
 
-    return bool(connected_components(adjacency, connection="strong")[0] < node_count)
+    return bool(connected_components(adjacency, connection="strong")[0] < n_nodes)
 
 
 def with_endpoints_and_weight(settings: EdgeTable, table: Table, node_ids: pa.Array) -> EdgeTable:
@@ -141,13 +180,81 @@ def with_endpoints_and_weight(settings: EdgeTable, table: Table, node_ids: pa.Ar
 
 
 def infer_relation(settings: EdgeTable, table: Table) -> str | None:
-    """Return the explicit relation column, or one with such a name, few values and none missing."""
+    """Return the explicit relation column, or a complete one with a few repeating values.
+
+    Such a column is named as a relation, or is the text between the endpoints of triples.
+    """
     if settings.relation:
         return table.find(settings.relation)
-    names = [name for name in table.named if name not in (settings.source, settings.target)]
-    columns = (table[name] for name in names_matching(RELATION, names))
-    complete = (column for column in columns if not (column.is_nested or column.empty.any()))
-    return next((c.name for c in complete if 1 < len(c.distinct) <= MAX_INFERRED_RELATIONS), None)
+    unused = [name for name in table.named if name not in used_columns(settings)]
+    columns = [table[name] for name in names_matching(RELATION, unused)]
+    if table.named == [settings.source, *unused[:1], settings.target] and unused:
+        middle, *endpoints = (table[name] for name in (unused[0], *table.named[::2]))
+        is_text = (
+            middle.is_scalar and not distinct_sample(middle).matches(rf"{NUMBER}|{DATE}").any()
+        )
+        columns += [middle] if is_text and not _depends_on_any(middle, endpoints) else []
+    limit = np.clip(MAX_RELATION_INDEX // max(len(table), 1), MIN_RELATION_LIMIT, MAX_RELATIONS)
+    complete = (column for column in columns if column.is_scalar and not column.empty.any())
+    return next(
+        (c.name for c in complete if 1 < len(c.distinct) <= min(limit, len(table) - 1)), None
+    )
+
+
+def timestamp_candidates(table: Table, reserved: list[str]) -> list[str]:
+    """List the varying columns of dates or Unix times, or else of numbers named as time steps."""
+    others = [name for name in table.named if name not in reserved]
+    time_steps = names_matching(f"{TIME_STEP_NAME}|year", others)
+    names = date_columns(table, reserved) or [n for n in time_steps if holds_only_numbers(table[n])]
+    return [name for name in names if len(distinct_sample(table[name]).cells) > 1]
+
+
+def _without_null_ids(table: Table, endpoints: list[str], node_ids: pa.Array) -> Table:
+    """Drop the rows that will make no edge, so that a null looks like neither a hub nor an id."""
+    factorise(columns := [table[name] for name in endpoints])
+    masks = [np.zeros(len(table), bool)]
+    for distinct, codes in (column.factorised for column in columns):
+        if (is_null := is_null_key(distinct)).any():
+            masks.append((is_null & (index_of(distinct, node_ids) < 0))[codes])
+    return table.drop_rows(np.flatnonzero(np.any(masks, axis=0)))
+
+
+def _ask_about_flags(settings: EdgeTable, table: Table) -> None:
+    """Ask whether a binary column, such as `clicked`, says which rows are edges at all."""
+    # Only summed interactions of two node types may have negative weights.
+    scales = [{0, 1}] if settings.source_type == settings.target_type else [{0, 1}, {-1, 1}]
+    keys = [table[name] for name in (settings.source, settings.target, settings.time) if name]
+    reserved = [*used_columns(settings), *names_matching(RELATION, table.named)]
+    flags = []
+    for column in (table[name] for name in table.named if name not in reserved):
+        if (
+            not column.is_scalar
+            or holds_fractions(column)
+            or len(distinct_sample(column).cells) != 2
+        ):
+            continue
+        with suppress(GraphmillError):
+            values = parse_weights(column)
+            is_common = np.mean(values <= 0) >= MIN_UNSET_FRACTION
+            if is_common and set(np.unique(values)) in scales and not _depends_on_any(column, keys):
+                flags.append(column.name)
+    if flags:
+        ask(
+            f"{table.file}: {' or '.join(flags)} may say which rows count, as a click does among "
+            f"views. If only the rows where it is 1 or true count, give `weight: {flags[0]}`. If "
+            "all rows count, give `weight: none`."
+        )
+
+
+def _depends_on_any(column: Column, keys: list[Column]) -> bool:
+    """Check whether a column is an attribute of a key that repeats, such as a user or a date."""
+    values = column.factorised.codes
+    for distinct, codes in (key.factorised for key in keys):
+        value_of_key = np.empty(len(distinct), values.dtype)
+        value_of_key[codes] = values
+        if MIN_ROWS_PER_KEY * len(distinct) <= len(codes) and (value_of_key[codes] == values).all():
+            return True
+    return False
 
 
 def _is_mirrored(source: Column, target: Column, weight: Column | None) -> bool:
@@ -155,7 +262,7 @@ def _is_mirrored(source: Column, target: Column, weight: Column | None) -> bool:
     ids = as_integers(pa.concat_arrays([source.distinct, target.distinct])).dictionary_encode()
     source_ids, target_ids = np.split(ids.indices.to_numpy(), [len(source.distinct)])
     u, v = source_ids[source.factorised.codes], target_ids[target.factorised.codes]
-    weights = parse_numbers(weight, "Correct it.") if weight else np.ones(len(u))
+    weights = parse_weights(weight) if weight else np.ones(len(u))
     # The hash is symmetric, so a sampled pair has all of its rows in both directions.
     buckets = hash_keys((u + 1).astype(np.int64) * (v + 1)) >> np.uint64(32)
     sampled = (u != v) & (buckets <= 2**32 * MIRROR_SAMPLE_ROWS // max(len(u), 1))
@@ -177,13 +284,9 @@ def _is_mostly_numeric(column: Column) -> bool:
 
 
 def _timestamp_column(table: Table, reserved: list[str]) -> str | None:
-    others = [name for name in table.named if name not in reserved]
-    time_steps = names_matching(f"{TIME_STEP_NAME}|year", others)
-    candidates = date_columns(table, reserved) or [
-        n for n in time_steps if holds_only_numbers(table[n])
-    ]
+    candidates = timestamp_candidates(table, reserved)
     if candidates[1:]:
-        raise GraphmillError(
+        ask(
             f"{table.file}: cannot identify the timestamp column. It may be "
             f"{' or '.join(candidates)}. Say which with `time: {candidates[0]}`, or give "
             "`time: none` to split at random."

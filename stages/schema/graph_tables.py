@@ -3,27 +3,31 @@
 from dataclasses import replace
 from typing import Any
 
+from ..data.collection import graph_columns
 from ..data.dataset import node_data, read_tables
 from ..data.tables import EdgeData, candidate_features, with_graph_prefix
-from ..errors import GraphmillError
+from ..errors import GraphmillError, as_question, unknown
 from ..io.edge_tables import read_edges
 from ..io.ids import match_rate
 from ..io.sources import Sources, read_table
 from ..io.table import Column, Table
-from ..io.vocabulary import TITLE, names_matching, normalise_name, word_stems
-from ..settings.schema import Schema
-from ..settings.tables import EdgeTable, LabelledTable, NodeTable, settings_from
+from ..io.vocabulary import RELATION, TITLE, names_matching, normalise_name, word_stems
+from ..settings.schema import GraphTable, Schema
+from ..settings.tables import EdgeTable, NodeTable, settings_from
 from .edges import (
+    infer_background_time,
     infer_interactions,
     infer_relation,
     infer_structure,
     liked_threshold,
+    timestamp_candidates,
+    used_columns,
     with_endpoints_and_weight,
 )
 from .features import select_features
 from .keys import choose_id, id_candidates, possible_ids
 from .labels import infer_label_settings
-from .options import EDGE_OPTIONS, FILE_OPTIONS, LABEL_OPTIONS, TASKS, InitOptions, TaskInputs
+from .options import EDGE_OPTIONS, FILE_OPTIONS, LABEL_OPTIONS, NONE, TASKS, InitOptions, TaskInputs
 from .result import InferredSchema, InferredTable, detected_format
 
 
@@ -51,21 +55,30 @@ def infer_graph_tables(
         nodes = InferredTable(node_settings.model_copy(update=detected_format(table)), table)
     if graph_path:
         keys = options.explicit(*FILE_OPTIONS) | label_keys | {"sheet": None}
-        graph_settings = settings_from(LabelledTable, keys, path=graph_path)
+        graph_settings = settings_from(GraphTable, keys, path=graph_path)
         table = read_table(graph_settings, graph_settings.label_columns, sources)
         graphs = InferredTable(graph_settings.model_copy(update=detected_format(table)), table)
     if nodes and task.level == "graphs":
         nodes, graphs = _with_graph_columns(nodes, graphs)
 
-    edges, nodes = _with_keys(edge_settings, nodes, task, options, sources)
+    try:
+        edges, nodes = _with_keys(edge_settings, nodes, task, options, sources)
+    except GraphmillError:
+        # Any questions about the label are asked together with this one.
+        if (labelled := graphs or nodes) and labelled.settings.label:
+            with as_question():
+                infer_label_settings(labelled.table, labelled.settings)
+        raise
+    if graphs and nodes:
+        graphs, nodes = _with_graph_features(graphs, nodes, options)
     if nodes:
         nodes = _with_node_columns(nodes, edges, task, options, sources)
     edges = _with_edge_columns(edges, task, options)
-    if graphs:
-        graphs = replace(graphs, settings=infer_label_settings(graphs.table, graphs.settings))
-    _check_kinds_are_used(options, [table for table in (nodes, edges) if table])
+    _check_kinds_are_used(options, [table for table in (nodes, edges, graphs) if table])
 
     task_settings = dict(task.settings)
+    if options.relation and edges.table.missing_columns([options.relation]):
+        task_settings["relation"] = _predicted_relation(edges, options.relation, task)
     if liked := options.liked or (task.bipartite and liked_threshold(edges.table, edges.settings)):
         if not edges.settings.weight:
             raise GraphmillError("`liked` is a rating. Name the column of ratings with `weight`.")
@@ -116,6 +129,8 @@ def _edge_settings(
 ) -> EdgeTable:
     """Collect the explicit settings of the edge table."""
     keys = options.explicit(*FILE_OPTIONS, *EDGE_OPTIONS, "unknown_nodes")
+    if options.weight == NONE:
+        del keys["weight"]
     # `header` and `sheet` are about the node table. An edge list reveals whether it has a header.
     keys |= {"header": None, "sheet": options.edge_sheet or (None if has_nodes else options.sheet)}
     if task.level == "edges":
@@ -127,8 +142,8 @@ def _edge_settings(
 
 
 def _with_graph_columns(
-    nodes: InferredTable[NodeTable], graphs: InferredTable[LabelledTable] | None
-) -> tuple[InferredTable[NodeTable], InferredTable[LabelledTable] | None]:
+    nodes: InferredTable[NodeTable], graphs: InferredTable[GraphTable] | None
+) -> tuple[InferredTable[NodeTable], InferredTable[GraphTable] | None]:
     """Identify the column of graph ids in the node table, and in the table of graph labels."""
     keys = []
     if graphs:
@@ -173,8 +188,13 @@ def _with_keys(
     elif nodes:
         reserved = [*map(nodes.table.find, nodes.settings.label_columns), nodes.settings.graph]
         candidates = id_candidates(nodes.table, reserved, may_repeat=bool(nodes.settings.graph))
+    # `relation` may be a value of the relation column, so it must not locate the header.
+    relation = settings.relation
+    if relation and not relation.isdecimal():
+        settings = settings.model_copy(update={"relation": None})
     table = read_edges(settings, possible_ids(candidates), sources)
-    settings = settings.model_copy(update=detected_format(table))
+    relation = None if not relation or table.missing_columns([relation]) else relation
+    settings = settings.model_copy(update=detected_format(table) | {"relation": relation})
     if nodes and nodes.settings.graph and not table.missing_columns([nodes.settings.graph]):
         settings = settings.model_copy(update={"graph": table.find(nodes.settings.graph)})
     if task.level == "edges":
@@ -192,8 +212,8 @@ def _with_keys(
     ids = nodes.table[id or choose_id(nodes.table, candidates, table, settings)]
     if task.level == "nodes":
         settings = infer_structure(settings, table, ids.cells, ids.name, options.directed)
-        if "relation" in task.options:
-            settings = settings.model_copy(update={"relation": infer_relation(settings, table)})
+        time = infer_background_time(settings, table, options)
+        settings = settings.model_copy(update={"time": time})
     elif task.level == "graphs":
         settings = with_endpoints_and_weight(settings, table, ids.cells)
     node_type = _described_type(nodes.table, ids.name, table, settings)
@@ -229,6 +249,23 @@ def _described_type(nodes: Table, id: str, edges: Table, settings: EdgeTable) ->
     return max(columns, key=evidence)
 
 
+def _with_graph_features(
+    graphs: InferredTable[GraphTable], nodes: InferredTable[NodeTable], options: InitOptions
+) -> tuple[InferredTable[GraphTable], InferredTable[NodeTable]]:
+    """Infer the graphs' label and features. Explicit `features` may be columns of either table."""
+    table = graphs.table
+    settings = infer_label_settings(table, graphs.settings)
+    features = None
+    if options.features is not None:
+        features = [name for name in options.features if not table.missing_columns([name])]
+        only_here = nodes.table.missing_columns(features)
+        nodes = nodes.with_settings(features=[n for n in options.features if n not in only_here])
+    explicit = _explicit_kinds(table, options)
+    kinds, excluded = select_features(table, graph_columns(table, settings), explicit, features)
+    settings = settings.model_copy(update={"features": list(kinds), "kinds": explicit})
+    return InferredTable(settings, table, kinds, excluded), nodes
+
+
 def _with_node_columns(
     nodes: InferredTable[NodeTable],
     edges: InferredTable[EdgeTable],
@@ -254,8 +291,14 @@ def _with_node_columns(
 def _with_edge_columns(
     edges: InferredTable[EdgeTable], task: TaskInputs, options: InitOptions
 ) -> InferredTable[EdgeTable]:
-    """Infer the edges' label kind and features. Unlabelled edges get none, except bonds."""
+    """Infer the edges' relation, label kind and features.
+
+    Only labelled edges and those of a collection get features, and their relation is one of them.
+    """
     settings, table = edges.settings, edges.table
+    if options.weight == NONE:
+        settings = settings.model_copy(update={"weight": None})
+    relation = infer_relation(settings, table)
     if settings.label:
         label = infer_label_settings(table, settings.label_settings, with_split=False)
         if label.label_kind == "multilabel":
@@ -263,13 +306,36 @@ def _with_edge_columns(
         settings = settings.model_copy(
             update={"label": label.label, "label_kind": label.label_kind}
         )
-    reserved = (settings.source, settings.target, *settings.attribute_columns)
     has_features = settings.label or task.level == "graphs"
+    settings = settings.model_copy(update={"relation": None if has_features else relation})
+    reserved = used_columns(settings)
     candidates = [name for name in table.named if name not in reserved and has_features]
     explicit = _explicit_kinds(table, options)
-    kinds, excluded = select_features(table, candidates, explicit, options.edge_features)
+    features = options.edge_features
+    if relation and has_features:
+        explicit = {relation: "category"} | explicit
+        features = [*features, relation] if features is not None and options.relation else features
+    kinds, excluded = select_features(table, candidates, explicit, features)
+    if not (relation or has_features):
+        for name in names_matching(RELATION, [n for n in table.named if n not in reserved]):
+            excluded[name] = "has too few or too many values to name relations, or empty cells"
+    if task.level == "nodes":
+        for name in timestamp_candidates(table, reserved):
+            excluded[name] = "holds times, and the model sees every edge, however late"
     columns = {"features": list(kinds), "kinds": {n: explicit[n] for n in explicit if n in kinds}}
     return InferredTable(settings.model_copy(update=columns), table, kinds, excluded)
+
+
+def _predicted_relation(edges: InferredTable[EdgeTable], name: str, task: TaskInputs) -> str:
+    """Check that a `relation` which is not a column is a value of the relation column."""
+    column = edges.settings.relation if task.label != "required" else None
+    values = edges.table[column].distinct.to_pylist() if column else []
+    if name not in values:
+        what = "column or relation" if values else "column"
+        raise GraphmillError(
+            f"{edges.table.file}: {unknown(what, name, edges.table.named + values)}"
+        )
+    return name
 
 
 def _explicit_kinds(table: Table, options: InitOptions) -> dict[str, str]:

@@ -15,11 +15,12 @@ from ..data.labels import (
     looks_continuous,
     without_missing,
 )
-from ..errors import GraphmillError, unknown
+from ..errors import GraphmillError, ask, unknown
 from ..graph.record import PARTS, Nodes, Role
 from ..io.ids import NO_IDS, as_integers, id_order
-from ..io.numbers import holds_only_numbers, parse_numbers
+from ..io.numbers import holds_fractions, holds_only_numbers, parse_numbers
 from ..io.table import ITEM_SEPARATOR, Column, Table, quoted
+from ..io.typed import is_categorical
 from ..settings.tables import (
     COLUMN_SPLIT,
     DEFAULT_METRICS,
@@ -68,13 +69,14 @@ def _label_kind(column: Column, settings: LabelledTable) -> dict[str, Any]:
             return {"label_kind": "multilabel", "separator": ITEM_SEPARATOR}
         has_fractions = holds_only_numbers(label) and label.matches(r".*[.,]\d*[1-9].*").any()
         is_varied = len(known.unique()) > min(FEW_CLASSES, len(known) / 2)
-        kind = "regression" if looks_continuous(label) or (has_fractions and is_varied) else kind
+        if looks_continuous(label) or (has_fractions and is_varied and not is_categorical(label)):
+            kind = "regression"
     if kind != "multilabel" and settings.missing is None:
         # -1 beside 0, 1 and 2 may be a missing label. Beside 1 alone it is a class.
         values = as_integers(known.unique()).unique().to_pylist()
         negative = [value for value in values if value.startswith("-")]
         if len(values) > 2 and len(negative) == 1 and re.fullmatch(SENTINEL, negative[0]):
-            raise GraphmillError(
+            ask(
                 f"{label.title}: {quoted(negative[0])} is the only negative label, and may stand "
                 f"for an unknown one. If it does, give `missing: {negative[0]}`. If it is a label "
                 "like the others, give `missing: NA`."
@@ -94,14 +96,14 @@ def _split_column(table: Table, reserved: list[str]) -> str | None:
     candidates = [
         column.name
         for column in columns
-        if column.is_scalar and not column.is_numeric
+        if column.is_scalar and not column.is_numeric and not holds_fractions(column)
         if column.matches(ROLE_PATTERNS[Role.TRAIN]).any()
         if without_missing(column, None).matches(ANY_ROLE).mean() > 0.8
     ]
     if candidates[1:]:
-        raise GraphmillError(
-            f"{table.file}: each of {', '.join(candidates)} looks like a split. Choose one with "
-            "`split`."
+        ask(
+            f"{table.file}: each of {', '.join(candidates)} looks like a split. Choose one, as in "
+            f"`split: {candidates[0]}`."
         )
     return next(iter(candidates), None)
 
@@ -169,9 +171,9 @@ def _why_no_roc_auc(nodes: Nodes) -> str | None:
             return None
         return (
             f"only {size} of {nodes.is_labelled.sum():,} labelled rows have the class "
-            f"{quoted(name)}. "
-            f"Training, validation and the test each need some. Label at least {MIN_PER_CLASS} "
-            "such rows, and dozens for a reliable score, or choose another `label`."
+            f"{quoted(name)}. Training, validation and the test each need some. Label at least "
+            f"{MIN_PER_CLASS} such rows, and dozens for a reliable score, or choose another "
+            "`label`."
         )
     for role in PARTS:
         sizes = class_sizes(nodes, nodes.splits[COLUMN_SPLIT][0] == role)

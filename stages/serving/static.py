@@ -2,17 +2,21 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import torch
 
+from ..data.dataset import Dataset
 from ..data.new_tables import NewTables, read_static_dataset
 from ..data.static import NewGraph, StaticGraphBuilder
 from ..errors import GraphmillError
 from ..graph.flatten import node_identifiers
 from ..graph.view import View
 from ..io.ids import id_order
+from ..io.sources import read_table
+from ..settings.schema import GraphTable
 from ..storage.models import StoredModel
 from ..tasks.graph import graph_outputs
 from .predictor import Predictor, RawOutputs, indices_of
@@ -38,6 +42,7 @@ class StaticPredictor(Predictor):
             )
         join = self._check_join(join)
         dataset = read_static_dataset(self.graph, new, self.restored.estimator.reads_edge_features)
+        dataset = self._with_graph_table(dataset, new)
         is_joined = join
         if join is None:
             is_joined = not self.graph.is_homogeneous or self.builder.shares_ids(
@@ -55,6 +60,26 @@ class StaticPredictor(Predictor):
         if new.has_rows:
             _log_join(built, is_explicit=join is False)
         return built
+
+    def _with_graph_table(self, dataset: Dataset, new: NewTables) -> Dataset:
+        """Add the table of `graphs`, if the model reads any of its columns."""
+        if not self.graph.collection:
+            if new.graphs:
+                raise self._wrong_task("Leave out `graphs`.")
+            return dataset
+        encoding = self.graph.collection.graphs.encoding
+        if not (encoding.table and encoding.columns):
+            return dataset
+        columns = [encoding.table.id, *encoding.columns]
+        if not new.graphs:
+            raise GraphmillError(
+                "The model reads features of whole graphs. Give `graphs`, a table with a row for "
+                f"each graph and the columns {', '.join(columns)}."
+            )
+        keys = {"path": new.graphs, "id": encoding.table.id, "separator": None, "sheet": None}
+        settings = new.settings(GraphTable, encoding.table, False, **keys)
+        schema = dataset.schema.model_copy(update={"graphs": settings})
+        return replace(dataset, schema=schema, graphs=read_table(settings, columns, new.sources))
 
     def _check_join(self, join: bool | None) -> bool | None:
         """Return `join`, or False if the model has no graph to join to."""

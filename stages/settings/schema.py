@@ -28,6 +28,16 @@ Aggregate = Literal["any", "count", "sum", "mean"]
 AGGREGATES: tuple[Aggregate, ...] = ("any", "count", "sum", "mean")
 
 
+class GraphTable(LabelledTable):
+    """A table with a row for each graph of a collection."""
+
+    features: list[str] | None = Field(
+        default=None,
+        description="Feature columns of whole graphs. The default is all other named columns.",
+    )
+    kinds: dict[str, Kind] = Field(default={}, description=FEATURE_KINDS)
+
+
 class TargetTable(LabelledTable):
     """A table of examples, with a row for each entity and cut-off time."""
 
@@ -115,7 +125,7 @@ class DerivedTargets(Strict):
 class Schema(Strict):
     """The tables of one entry of a study's `datasets`, with what its task implies for them.
 
-    graphs:    the table of graph labels, in a collection
+    graphs:    the table of graph labels and features, in a collection
     forecast:  whether the tables are read as a temporal database, and not as a static graph
     inductive: whether each split refits the column encoders without its held-out nodes
     texts:     whether the nodes also keep their columns as text, to show in ranked lists
@@ -127,7 +137,7 @@ class Schema(Strict):
     edges: list[EdgeTable] = []
     targets: TargetTable | DerivedTargets | None = None
     forecast: bool = False
-    graphs: LabelledTable | None = None
+    graphs: GraphTable | None = None
     inductive: bool = False
     texts: bool = False
     trust: list[str] = []

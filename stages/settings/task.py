@@ -88,7 +88,9 @@ class RelationSettings(TaskSettings):
     """The settings of a task that holds out the edges of one relation."""
 
     relation: str | None = Field(
-        default=None, description="The `type` of the edges to predict, if there are several."
+        default=None,
+        description="The relation to predict. It is needed if there are several edge tables. By "
+        "default, all values of a table's `relation` column are predicted together.",
     )
 
 

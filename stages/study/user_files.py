@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from ..datasets.catalogue import CatalogueEntry
 from ..errors import unknown
+from ..graph.flatten import flatten
 from ..io.integrity import sha256_of, size_of
-from ..settings.schema import TARGETS, DerivedTargets, TargetTable
+from ..settings.schema import TARGETS, DerivedTargets, GraphTable, TargetTable
 from ..settings.tables import (
     COLUMN_SPLIT,
     DEFAULT_METRICS,
@@ -186,7 +187,7 @@ class UserFiles:
                     f"no foreign key refers to it. Connected types: {', '.join(sorted(connected))}."
                 )
 
-    def _graph_table(self, nodes: list[NodeTable], edges: list[EdgeTable]) -> LabelledTable | None:
+    def _graph_table(self, nodes: list[NodeTable], edges: list[EdgeTable]) -> GraphTable | None:
         """Validate the tables of a collection of graphs, and return its table of labels, if any."""
         at = self._document.at
         if not any(table.graph for table in nodes):
@@ -201,7 +202,11 @@ class UserFiles:
             at("edges", "relation").refuse(message)
         if edges[0].unknown_nodes == "add":
             at("edges", "unknown_nodes").refuse("an added node would be in no graph.")
-        return self._label_table(LabelledTable, "graphs") if self._dataset.graphs else None
+        if not self._dataset.graphs:
+            return None
+        graphs = self._label_table(GraphTable, "graphs")
+        predicts_graphs = not self._task or capabilities(self._task).level is Level.GRAPH
+        return graphs if predicts_graphs else graphs.model_copy(update={"features": []})
 
     def _is_forecast(self) -> bool:
         """Return whether the data set's keys describe a forecast.
@@ -300,7 +305,7 @@ class UserFiles:
         return {"description": f"From {Path(path).name}.", "reader": "graph6", "task": "separate"}
 
     def _saved_graph(self, document: Document, name: str) -> dict[str, Any]:
-        graph = read_graph(path := self._add_file(document, name))
+        graph = flatten(read_graph(path := self._add_file(document, name)))
         return {
             "description": f"From {Path(path).name}.",
             "reader": "saved",

@@ -232,12 +232,12 @@ def test_node_ids_that_repeat_across_graphs_win_over_a_frames_index(studies):
     assert len(model.predictions) == len(molecules)
 
 
-def test_embed_does_not_divide_the_edges_into_relations():
+def test_embed_keeps_the_relations_of_the_edges():
     edges = pd.read_csv(PEOPLE[1])
     write("edges.csv", edges.assign(kind=np.resize(["friend", "family"], len(edges))))
     printed = command("init", PEOPLE[0], "edges.csv", "--task", "embed")
-    assert "Not used: " in printed
-    assert "relation" not in Path("study.yaml").read_text()
+    assert "in 2 relations" in printed
+    assert "relation: kind" in Path("study.yaml").read_text()
 
 
 def test_hetero_data_takes_the_relation_to_predict(studies):

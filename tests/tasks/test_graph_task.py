@@ -45,7 +45,8 @@ def molecules(n_graphs=60):
 
 
 def dataset_of(atoms, bonds, graphs, edge_keys=None, graph_keys=None, **keys):
-    labels = {"path": write("graphs.csv", graphs), "label": "label"} | (graph_keys or {})
+    labels = {"path": write("graphs.csv", graphs), "label": "label", "features": []}
+    labels |= graph_keys or {}
     node_keys, split = {"label": None, "graph": "molecule"}, {"split": {"train": 0.6}}
     return own_dataset(atoms, bonds, node_keys, edge_keys, graphs=labels, **split | keys)
 

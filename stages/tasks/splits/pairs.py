@@ -1,6 +1,7 @@
 """Splitting a relation's edges: their roles, and the view that hides the held-out ones."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ from ...errors import GraphmillError, unknown
 from ...graph.flatten import all_edges, union_of
 from ...graph.merging import visible_edges
 from ...graph.pairs import isin_sorted, pair_keys
-from ...graph.record import PARTS, Adjacency, Events, Graph, Relation, Role
+from ...graph.record import PARTS, Adjacency, Events, Graph, Relation, Role, concatenate_events
 from ...io.times import time_column, unix_unit
 from ...settings.task import SplitSettings
 from ...settings.times import DAY, SECOND
@@ -27,17 +28,39 @@ def endpoint_ranges(graph: Graph, relation: Relation) -> NodeRanges:
     return [(span.start, span.stop) for span in spans]
 
 
-def sorted_events(graph: Graph, name: str) -> Events:
-    """Sort a relation's rows by pair and then by time, so that the file's order has no effect."""
-    relation = graph.relations[name]
-    events = graph.events(name)
+def predicted_relations(graph: Graph, name: str | None) -> list[str]:
+    """Return the relation `name`, or else all relations if they come from one unlabelled table."""
+    relations = graph.message_relations
+    if name and name not in relations:
+        raise GraphmillError(unknown("relation", name, relations))
+    if name or len(relations) == 1:
+        return [name] if name else list(relations)
+    first = next(iter(relations.values()))
+    is_split = first.encoding.table and first.encoding.table.relation
+    origins = [(r.encoding.table, r.source, r.destination) for r in relations.values()]
+    has_labels = first.events is not None and first.events.labels is not None
+    if has_labels or not is_split or origins.count(origins[0]) < len(origins):
+        raise GraphmillError(f"Give the task a `relation` to predict: {', '.join(relations)}.")
+    return list(relations)
+
+
+def events_of(graph: Graph, *names: str) -> Events:
+    """Concatenate the rows of relations. Several lose their features, which they encode apart."""
+    parts = [graph.events(name) for name in names]
+    return concatenate_events([replace(p, features=None) for p in parts] if parts[1:] else parts)
+
+
+def sorted_events(graph: Graph, *names: str) -> Events:
+    """Sort relations' rows by pair and then by time, so that the file's order has no effect."""
+    relation = graph.relations[names[0]]
+    events = events_of(graph, *names)
     ordered = relation.directed or relation.source != relation.destination
     times = [] if events.times is None else [events.times]
     return events.take(np.lexsort([*times, pair_keys(events.pairs(), ordered)]))
 
 
 class PairSplit:
-    """Splits the edges of the relation `name`, or of the graph's only relation.
+    """Splits the edges of the `predicted_relations`, whose first is `name`.
 
     Each row is an example. `distinct` drops self loops and all but each pair's earliest row.
     `edges` is the union of all relations that pass messages.
@@ -48,17 +71,13 @@ class PairSplit:
     ) -> None:
         self._graph = graph
         self._split = split
-        choices = list(graph.message_relations)
-        if name is None and len(choices) > 1:
-            raise GraphmillError(f"Give the task a `relation` to predict: {', '.join(choices)}.")
-        if name and name not in choices:
-            raise GraphmillError(unknown("relation", name, choices))
-        self.name = name or choices[0]
+        names = predicted_relations(graph, name)
+        self.name = names[0]
         self.relation = graph.relations[self.name]
         if split.by == "time" and not self.relation.has_times:
             raise GraphmillError(f"The edges '{self.name}' have no `time` to split by.")
         self.edges = all_edges(graph)
-        self.examples = sorted_events(graph, self.name)
+        self.examples = sorted_events(graph, *names)
         if distinct:
             keys = pair_keys(self.examples.pairs(), self.relation.directed)
             is_first = np.diff(keys, prepend=-1) != 0
