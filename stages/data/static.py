@@ -20,7 +20,7 @@ from ..storage.models import read_model
 from .builder import GraphBuilder
 from .cells import raw_cells
 from .collection import FILE_KEYS, as_collection
-from .column_checks import warn_of_identifiers, warn_of_leaks
+from .column_checks import warn_of_identifiers
 from .dataset import Dataset
 from .edge_columns import edge_labels, edge_times, edge_weights, time_formats
 from .features import (
@@ -206,9 +206,7 @@ def _fit_nodes(data: NodeData, index: NodeIndex, keeps_texts: bool) -> Nodes:
         fitted_kinds = {name: kinds[name] for name in encoders}
         nodes = replace(nodes, cells=raw_cells(table, fitted_kinds))
     kinds = {name: encoder.kind for name, encoder in encoders.items()}
-    remedy = "Take it out of `features` unless new nodes will have it."
-    exempt = [*warn_of_leaks(table, kinds, nodes, remedy), *settings.show]
-    warn_of_identifiers(table, {name: kinds[name] for name in kinds if name not in exempt})
+    warn_of_identifiers(table, {name: kinds[name] for name in kinds if name not in settings.show})
     if keeps_texts:
         shown = [table.find(name) for name in settings.show]
         others = (name for name in encoders if name in table.named and not table[name].is_nested)

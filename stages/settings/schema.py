@@ -12,6 +12,7 @@ from .strict import Strict
 from .tables import (
     FEATURE_KINDS,
     EdgeTable,
+    Key,
     Kind,
     LabelKind,
     LabelledTable,
@@ -42,7 +43,7 @@ class TargetTable(LabelledTable):
     """A table of examples, with a row for each entity and cut-off time."""
 
     type: TypeName = Field(default="node", description="The entities' node type.")
-    id: str = Field(default="id", description="The column of the entities' ids, which may repeat.")
+    id: Key = Field(default="id", description="The column of the entities' ids, which may repeat.")
     time: str = Field(description="The column of cut-off times, at which predictions are made.")
     within: Duration | None = Field(
         default=None, description="The prediction horizon, over which a label is aggregated."

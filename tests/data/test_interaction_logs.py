@@ -125,7 +125,7 @@ def test_a_binary_column_is_asked_about_and_both_answers_work(task, values):
 
 def test_a_binary_attribute_of_the_user_or_the_day_is_not_asked_about():
     log = purchases()
-    log = log.assign(premium=log.user.str.len() % 2, weekend=log.date.dt.weekday > 4)
+    log = log.assign(premium=log.user.str.len() % 2, weekend=log.date.dt.day_of_week > 4)
     init(log)
     assert "weight" not in dataset()["edges"]
 
