@@ -15,7 +15,7 @@ from ..io.vocabulary import ENTITY, ID_WORD, ROLE, names_matching, word_stems
 from ..settings.tables import EdgeTable, UnknownNodes
 from .labels import MISSING_LABELS
 
-NULL_KEYS = pa.array(["", *MISSING_LABELS], TEXT)
+NULL_KEYS = pa.array(["", "None", *MISSING_LABELS], TEXT)
 # The placeholders that exports put in a foreign key: 0, a negative number, a nil UUID or a word.
 PLACEHOLDER = r"[0-]+(\.0+)?|-\d+(\.0+)?|none|nil|unknown|\?"
 NULL = "|".join(map(re.escape, MISSING_LABELS))

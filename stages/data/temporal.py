@@ -25,14 +25,14 @@ from ..settings.tables import COLUMN_SPLIT, Kind
 from ..settings.times import ticks
 from .builder import GraphBuilder
 from .cells import raw_cells
-from .column_checks import warn_of_leaks
+from .clocks import with_comparable_times
 from .dataset import Dataset
 from .derived import derived_targets
 from .features import column_kinds
 from .keys import check_unknown_keys, denotes_no_row, is_null_key, unique_ids
 from .labels import label_outcomes, parse_roles, read_labels, with_label_outcomes
 from .tables import NodeData
-from .timing import are_dated, has_time_of_day, with_dates_at_end_of_day, with_inherited_times
+from .timing import with_inherited_times
 from .upsert import upsert, with_blank_rows
 
 log = logging.getLogger(__name__)
@@ -67,18 +67,13 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
         """Without derived targets, exactly one table has a label and holds the examples."""
         targets = dataset.schema.targets
         node_types, tables, _, added = _insert(_empty_types(dataset.nodes), dataset.nodes)
-        formats = {data.table.file: node_types[data.type].encoding.time_format for data in tables}
-        dated = are_dated({file: form for file, form in formats.items() if form})
+        node_types, dated = with_comparable_times(node_types, tables, targets)
         within = ticks(targets.within, dated, "within") if targets and targets.within else 0.0
         for data in tables:
             node_types[data.type] = _with_labels(node_types[data.type], data, dated, within)
             _require_inherited_times(node_types[data.type], data)
 
         labelled = next((data for data in tables if data.settings.label), None)
-        # Derived examples are one window apart.
-        example_times = node_types[labelled.type].times if labelled else np.array([within])
-        if dated and example_times is not None and has_time_of_day(example_times):
-            node_types = with_dates_at_end_of_day(node_types)
         if isinstance(targets, DerivedTargets):
             node_types[TARGETS], label_delay = derived_targets(targets, tables, node_types, dated)
             forecast = Forecast(TARGETS, "targets", dated, label_delay, within)
@@ -198,9 +193,9 @@ def _resolve_foreign_keys(
         check_unknown_keys([column], [is_unknown], [parent], data.settings.unknown_nodes, "row")
         links[name] = Link(parent, rows[codes])
         if count := (is_unknown if data.origin == "nodes" else links[name].rows < 0).sum():
-            log.warning(
-                "%s: %s keys name no %s, and are dropped.", column.title, f"{count:,}", parent
-            )
+            noun = "keys" if data.origin == "nodes" else "rows"
+            message = "%s: %s %s name no %s, and are dropped."
+            log.warning(message, column.title, f"{count:,}", noun, parent)
     resolved = np.all([link.rows >= 0 for link in links.values()], axis=0)
     if data.origin == "nodes" or resolved.all():
         return data, links
@@ -226,7 +221,6 @@ def _with_labels(nodes: Nodes, data: NodeData, dated: bool, within: float) -> No
         roles = parse_roles(table[settings.split], nodes.is_labelled)
         nodes = replace(nodes, splits={COLUMN_SPLIT: roles[None]})
     features = column_kinds(table, settings.features or [], settings.label_columns, settings.kinds)
-    warn_of_leaks(table, features, nodes, "List it under `outcomes` unless new rows will have it.")
     outcomes: dict[str, Kind] = {}
     if settings.known_after is not None:
         delay = ticks(settings.known_after, dated, "known_after")
@@ -245,12 +239,18 @@ def _pad_rows(table: Table, count: int) -> Table:
 
 
 def _require_inherited_times(nodes: Nodes, data: NodeData) -> None:
-    if isinstance(data.settings.time, dict) and nodes.times is not None:
-        data.table[data.settings.time["from"]].forbid(
-            np.isinf(nodes.times[: len(data.table)]),
+    if not isinstance(data.settings.time, dict) or nodes.times is None:
+        return
+    keys = data.table[data.settings.time["from"]]
+    is_untimed = np.isinf(nodes.times[: len(data.table)])
+    if is_untimed.any():
+        keys.forbid(
+            is_untimed & is_null_key(keys.cells),
             "refers to no row that has a timestamp, and this row inherits its timestamp through "
             "it. Correct it, or remove the row.",
         )
+        count = f"{is_untimed.sum():,}"
+        log.warning("%s: %s rows inherit no timestamp, so no example sees them.", keys.title, count)
 
 
 def _require_long_enough_history(examples: Nodes, forecast: Forecast) -> None:

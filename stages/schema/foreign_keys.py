@@ -53,12 +53,12 @@ class Parent:
     key: str
 
     @property
-    def ids(self) -> pa.Array:
-        return self.table.table[self.key].cells
+    def column(self) -> Column:
+        return self.table.table[self.key]
 
     @cached_property
     def integers(self) -> np.ndarray | None:
-        return _as_int64(self.ids)
+        return _as_int64(self.column.cells)
 
     def __str__(self) -> str:
         return self.table.name + ("" if self.key == self.table.key else f".{self.key}")
@@ -72,18 +72,21 @@ def infer_foreign_key(table: LinkedTable, column: Column, parents: list[Parent])
     values = column.sample(SAMPLE_ROWS).distinct
     values = values.filter(~is_null_key(values))
     others = [parent for parent in parents if parent.table is not table]
-    for parent in (key for other in others for key in _alternate_keys(table, name, other)):
-        if _fit(values, parent, MIN_MATCH_WITH_NAME):
-            return parent
-    named = [parent for parent in others if entity_of(name) and entity_of(name) == _entity(parent)]
-    for parent in named:
+    for parent in (key for other in others for key in _alternate_keys(column, other)):
+        is_named = _entity(parent) <= entity_of(name)
+        if _fit(values, parent, MIN_MATCH_WITH_NAME if is_named else MIN_MATCH_WITHOUT_NAME):
+            # Beside a column of the table's ids, this one is a mere copy.
+            is_copy = any(_names_ids(other, parent) for other in table.table.named if other != name)
+            return None if is_copy or repeated_keys(parent.column).any() else parent
+    for parent in others:
         # Such a name leaves no doubt, so keys that match nothing are an error to report.
-        if ends_in_id(name) or normalise_name(name) == normalise_name(parent.key):
-            return parent if len(values) else None
-    if name == table.key:
+        if len(values) and _names_ids(name, parent):
+            return parent
+    if name == table.key or normalise_name(name) == "id":
+        named = (parent for parent in others if entity_of(name) == _entity(parent))
         return next((p for p in named if _fit(values, p, MIN_MATCH_WITH_NAME)), None)
     candidates, is_clear = _by_name(name, values, parents if _has_role(name) else others), True
-    if not candidates:
+    if not candidates and entity_of(name) != entity_of(table.name):
         candidates, is_clear = _by_values(table, column, values, parents)
         is_clear = is_clear and not _is_polymorphic(table, name)
     if candidates and not (is_clear and len(candidates) == 1):
@@ -98,16 +101,35 @@ def infer_foreign_key(table: LinkedTable, column: Column, parents: list[Parent])
     return next(iter(candidates), None)
 
 
-def _alternate_keys(table: LinkedTable, name: str, parent: Parent) -> Iterator[Parent]:
-    """Yield the unique columns that a name points to, as `customer_no` does to `customers.no`."""
-    has_primary_link = entity_of(parent.key) and not table.table.missing_columns([parent.key])
-    if has_primary_link or set(name_words(name)) <= _entity(parent):
-        return
-    for other in parent.table.table.named:
-        if other != parent.key and set(name_words(name)) == {*_entity(parent), *name_words(other)}:
-            column = parent.table.table[other]
-            if could_be_key(column) and not repeated_keys(column).any():
-                yield Parent(parent.table, other)
+def _names_ids(name: str, parent: Parent) -> bool:
+    is_id = ends_in_id(name) or normalise_name(name) == normalise_name(str(parent.table.key))
+    return is_id and bool(entity_of(name)) and entity_of(name) == _entity(parent)
+
+
+def _alternate_keys(column: Column, parent: Parent) -> Iterator[Parent]:
+    """Yield the columns that a name points to: `customer_no` to `no`, or `email` to `email`."""
+    words = set(name_words(column.name))
+    for name in parent.table.table.named:
+        other = Parent(parent.table, name)
+        if name == parent.key or words <= _entity(parent):
+            continue
+        if words == {*_entity(parent), *name_words(name)} or (
+            name == column.name and _holds_codes(column) and _is_many_to_one(column, other.column)
+        ):
+            yield other
+
+
+def _is_many_to_one(column: Column, referenced: Column) -> bool:
+    is_unique = could_be_key(referenced) and not repeated_keys(referenced).any()
+    return is_unique and bool(repeated_keys(column).any())
+
+
+def _holds_codes(column: Column) -> bool:
+    if column.is_numeric or column.is_temporal:
+        return False
+    values = column.sample(SAMPLE_ROWS).distinct
+    values = values.filter(~is_null_key(values))
+    return len(values) > 2 and full_match(values, rf"[-+\d.,]+|{DATE}").mean() < 0.5
 
 
 def _by_name(name: str, values: pa.Array, parents: list[Parent]) -> list[Parent]:
@@ -136,9 +158,8 @@ def _matching_words(words: list[str], parent: Parent, is_reference: bool) -> flo
             if entity and set(words[:end][-len(entity) :]) == entity:
                 return len(entity) * weight
         if not _is_role(noun := words[end - 1]):
-            return 0.5 * (
-                len(noun) > 2 and " ".join(name_words(parent.table.name)).startswith(noun)
-            )
+            table_name = " ".join(name_words(parent.table.name))
+            return 0.5 if len(noun) > 2 and table_name.startswith(noun) else 0
     return 0
 
 
@@ -147,20 +168,17 @@ def _by_values(
 ) -> tuple[list[Parent], bool]:
     """List the tables whose keys fit a column that names none, and say whether that is clear."""
     name = column.name
-    is_text = not (column.is_numeric or column.is_temporal) and len(values) > 2
-    is_code = is_text and full_match(values, rf"[-+\d.,]+|{DATE}").mean() < 0.5
     has_role = _has_role(name)
-    if not (is_code or has_role or is_key_name(name)):
+    if not (has_role or is_key_name(name) or _holds_codes(column)):
         return [], False
     fits = {}
     for parent in parents:
         has_same_name = normalise_name(name) == normalise_name(parent.key)
-        if fit := _fit(
-            values, parent, MIN_MATCH_WITH_NAME if has_same_name else MIN_MATCH_WITHOUT_NAME
-        ):
+        min_match = MIN_MATCH_WITH_NAME if has_same_name else MIN_MATCH_WITHOUT_NAME
+        if fit := _fit(values, parent, min_match):
             fits[parent] = fit
     own = next((parent for parent in fits if parent.table is table), None)
-    if own and column.cells.equals(own.ids):
+    if own and column.cells.equals(own.column.cells):
         return [], False
     if significant := [parent for parent, fit in fits.items() if fit == Fit.SIGNIFICANT]:
         return significant, True
@@ -169,16 +187,16 @@ def _by_values(
     if own and _is_tree(column, own):
         return [own], True
     least = Fit.ENUMERATION if is_key_name(name) or _ends_in_preposition(name) else Fit.LOW
-    candidates = sorted((p for p in fits if fits[p] >= least), key=lambda p: len(p.ids))
+    candidates = sorted((p for p in fits if fits[p] >= least), key=lambda p: len(p.table.table))
     whole = [parent for parent in candidates if fits[parent] == Fit.WHOLE]
     return whole if whole == [own] else candidates, bool(whole)
 
 
 def _fit(values: pa.Array, parent: Parent, min_match: float) -> Fit | None:
     """Grade a column's distinct values against a table's keys, or return None if few match."""
-    if not (len(values) and could_be_key(parent.table.table[parent.key])):
+    if not (len(values) and could_be_key(parent.column)):
         return None
-    is_match = index_of(values, parent.ids) >= 0
+    is_match = index_of(values, parent.column.cells) >= 0
     matches = values.filter(is_match)
     n_values = len(values) - denotes_no_row(values.filter(~is_match)).sum()
     rate = len(matches) / max(n_values, 1)
@@ -199,7 +217,7 @@ def _fit(values: pa.Array, parent: Parent, min_match: float) -> Fit | None:
 
 def _is_tree(column: Column, own: Parent) -> bool:
     """Check that following a table's references to its own rows always ends at one of few roots."""
-    rows = np.r_[find_rows(column, own.ids)[0], -1]
+    rows = np.r_[find_rows(column, own.column.cells)[0], -1]
     if (rows[:-1] < 0).mean() > MAX_ROOT_FRACTION:
         return False
     for _ in range(len(rows).bit_length()):

@@ -8,7 +8,7 @@ import numpy as np
 from ..data.keys import is_null_key
 from ..errors import GraphmillError, as_question, ask, stop_for_answers, unknown
 from ..io.sources import DiscoveredTable, Sources, discover_tables, read_table
-from ..io.table import Column
+from ..io.table import Column, Table
 from ..io.times import read_times
 from ..io.vocabulary import USER
 from ..settings.schema import AGGREGATES, TARGETS, DerivedTargets, TargetTable
@@ -18,12 +18,12 @@ from ..settings.times import SECOND, ticks
 from .features import select_features
 from .keys import could_be_key, is_key_name
 from .labels import infer_label_settings
-from .linked_options import ResolvedOptions, find_target, resolve_options
+from .linked_options import ColumnRef, ResolvedOptions, find_target, resolve_options
 from .linked_table import LinkedTable, Tables
 from .options import FILE_OPTIONS, NONE, InitOptions
 from .relational import ask_about_unknown_keys, infer_keys_and_timestamps, is_referenced
 from .result import InferredSchema, InferredTable, detected_format
-from .timestamps import BIRTH_NAME, is_after_timestamp, is_named
+from .timestamps import is_named
 
 # A foreign key to a table of at most this many rows, such as statuses, is also a category.
 MAX_LOOKUP_ROWS = 200
@@ -38,17 +38,13 @@ def infer_linked_tables(
     files = discover_tables(paths, options.explicit(*FILE_OPTIONS, "missing"))
     tables = _read_tables(files, options, sources)
     contents = {name: table.table for name, table in tables.items()}
-    target_ref = None
-    with as_question():
-        target_ref = find_target(options, contents)
-        contents[target_ref[0]].require_rows()
+    unreadable = files.keys() - contents.keys() - {*options.leave_out}
+    target_ref = _checked_target(options, contents, unreadable)
     tables = {name: table for name, table in tables.items() if len(table.table)}
-    has_target = target_ref is not None and target_ref[0] in tables
     if not tables:
         stop_for_answers()
     # Without a target, the largest table stands in for it, so that the other questions are asked.
-    largest = max(tables, key=lambda name: len(contents[name]))
-    source, label = target_ref if target_ref and has_target else (largest, None)
+    source, label = target_ref or (max(tables, key=lambda name: len(contents[name])), None)
     resolved = resolve_options(options, contents, files.keys() - contents.keys(), source, label)
     tables = infer_keys_and_timestamps(tables, resolved)
     if ask_about_unknown_keys(tables, options.unknown_nodes):
@@ -62,10 +58,10 @@ def infer_linked_tables(
     if label and source in nodes:
         target = label[1]
         labels = _target_table(label_source, nodes[source], tables, options)
-    elif has_target and not label:
+    elif target_ref and not label:
         derived = _derived_targets(label_source, tables, options)
         target = f"{derived.aggregate}-{derived.operand}"
-    if not has_target or len(nodes) < len(tables):
+    if not target_ref or len(nodes) < len(tables):
         stop_for_answers()
     if labels:
         del nodes[source]
@@ -105,11 +101,26 @@ def _read_tables(
     return tables
 
 
+def _checked_target(
+    options: InitOptions, tables: Mapping[str, Table], unreadable: set[str]
+) -> tuple[str, ColumnRef | None] | None:
+    """Return the result of `find_target`, or None if a question about it is open."""
+    references = [*options.label, *options.explicit(*AGGREGATES, "entity").values()]
+    if not unreadable & {reference.partition(".")[0] for reference in references}:
+        with as_question():
+            source, label = find_target(options, tables)
+            tables[source].require_rows()
+            return source, label
+    return None
+
+
 def _node_table(
     linked: LinkedTable, tables: Tables, options: InitOptions, resolved: ResolvedOptions
 ) -> InferredTable[NodeTable]:
     name, table = linked.name, linked.table
-    timestamps = linked.timestamps
+    if isinstance(linked.time, str):
+        with as_question():
+            read_times(table[linked.time])
     keys = linked.file.settings.model_dump(exclude_defaults=True) | detected_format(table)
     keys |= {
         "type": name,
@@ -121,6 +132,7 @@ def _node_table(
         "outcomes": [column for owner, column in resolved.outcomes if owner == name],
         "known_after": resolved.known_after.get(name),
     }
+    keys |= {"outcomes": [linked.end], "known_after": "0"} if linked.end else {}
     keys |= options.explicit("unknown_nodes") if linked.links else {}
     if resolved.label and resolved.label[0] == name:
         keys |= options.explicit("label_kind", "separator", "positive", "split")
@@ -128,16 +140,10 @@ def _node_table(
     settings = parse_settings(NodeTable, keys, f"{name}: ")
     if settings.label:
         settings = infer_label_settings(table, settings)
-    has_times = any(other.time for other in tables.values())
 
     def why_excluded(column: Column) -> str | None:
         if (name, column.name) in resolved.leave_out:
             return "was named with `leave_out`"
-        if has_times and column.name in linked.dates and not is_named(BIRTH_NAME, column.name):
-            if timestamps is None:
-                return "is a date in a table without timestamps, and may leak the future"
-            if is_after_timestamp(column, timestamps):
-                return "has dates after its row's timestamp, and may leak the future"
         is_constant = could_be_key(column) and len(column.distinct) == 1
         return "is the same in every row" if is_constant else None
 
@@ -163,7 +169,11 @@ def _target_table(
     label_source: LinkedTable, nodes: InferredTable[NodeTable], tables: Tables, options: InitOptions
 ) -> InferredTable[LabelledTable] | None:
     """Return the labelled table as `targets`, if it has only an entity and a timestamp."""
-    is_entity_time_table = len(label_source.links) == 1 and isinstance(label_source.time, str)
+    table = label_source.table
+    # A part of a compound foreign key may be a foreign key too, which adds nothing.
+    parts = {part for key in label_source.links for part in table.key_columns(key) if part != key}
+    links = {key: parent for key, parent in label_source.links.items() if key not in parts}
+    is_entity_time_table = len(links) == 1 and isinstance(label_source.time, str)
     is_entity_time_table = is_entity_time_table and not is_referenced(label_source, tables)
     if options.within and not is_entity_time_table:
         raise GraphmillError(
@@ -177,7 +187,7 @@ def _target_table(
     holds_only_labels = not kinds or is_named(LABEL_TABLE_NAME, label_source.name)
     if not options.within and not (is_entity_time_table and holds_only_labels):
         return None
-    ((column, entity),) = label_source.links.items()
+    ((column, entity),) = links.items()
     within = options.within or _suggest_window(label_source, ("30d", "7d", "1d", "1h"))
     if not options.within:
         ask(

@@ -22,6 +22,7 @@ class LinkedTable:
     references: the column that a foreign key refers to, if that is not the table's primary key
     time:       its timestamp column, or {"from": the foreign key that it inherits through}
     inherited:  (n,) the timestamps that it inherits, if it does
+    end:        the date column at which a row's period of validity ends
     dates:      its other date columns
     """
 
@@ -33,6 +34,7 @@ class LinkedTable:
     references: dict[str, str] = field(default_factory=dict)
     time: str | dict[str, str] | None = None
     inherited: np.ndarray | None = None
+    end: str | None = None
     dates: list[str] = field(default_factory=list)
 
     @property

@@ -13,14 +13,16 @@ from ..settings.method import Device
 from ..settings.strict import Strict, parse_settings
 from ..settings.tables import Kind, LabelKind, Repeats, TableFile, UnknownNodes, as_key_name
 from ..settings.task import LINK_METRICS, PAIR_METRICS, USER_METRICS
+from ..settings.times import duration_text
 
 # The value that says that a table has no such column.
 NONE = "none"
 
 
 def _as_list(value: object) -> object:
+    value = duration_text(value)
     if isinstance(value, Mapping):
-        items = {key: NONE if item is None else item for key, item in value.items()}
+        items = {key: NONE if item is None else duration_text(item) for key, item in value.items()}
         return [f"{as_key_name(key)}={as_key_name(item)}" for key, item in items.items()]
     is_many = isinstance(value, Iterable) and not isinstance(value, str)
     return [as_key_name(item) for item in (value if is_many else [value])]  # type: ignore[attr-defined]
@@ -97,7 +99,7 @@ class InitOptions(Strict):
     mean: str | None = None
     entity: str | None = None
     via: str | None = None
-    within: str | None = None
+    within: Annotated[str | None, BeforeValidator(duration_text)] = None
     link: Repeated = []
     outcome: Repeated = []
     known_after: Repeated = []

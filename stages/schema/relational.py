@@ -3,9 +3,10 @@
 import numpy as np
 
 from ..data.keys import check_unique, find_rows, unique_ids
-from ..errors import GraphmillError, as_question, ask
+from ..errors import GraphmillError, as_question, ask, stop_for_answers
 from ..io.stray_rows import without_node_totals
 from ..io.table import quoted
+from ..settings.tables import KEY_JOINER
 from .compound_keys import infer_compound_key, set_compound_foreign_keys, widen_primary_key
 from .foreign_keys import Parent, infer_foreign_key
 from .keys import infer_primary_key, is_key_name
@@ -75,8 +76,11 @@ def _link(table: LinkedTable, key: str, name: str, column: str | None, tables: T
     """Make `key` refer to a column of the table `name`, by default to its primary key."""
     table.links[key] = name
     if parent := tables.get(name):
-        if not (column or parent.key):
-            column = key if not parent.table.missing_columns([key]) else parent.table.named[0]
+        if not column and (
+            parent.key is None or parent.key.count(KEY_JOINER) != key.count(KEY_JOINER)
+        ):
+            column = parent.key or parent.table.named[0]
+            column = column if parent.table.missing_columns([key]) else key
         column = column and parent.table.find(column)
         parent.key = parent.key or column
         if column not in (None, parent.key):
@@ -104,8 +108,7 @@ def ask_about_unknown_keys(tables: Tables, policy: str | None) -> bool:
             rows = np.flatnonzero(find_rows(column, table.parent_ids(key, tables[name]))[1])
             is_majority = 2 * len(rows) > len(table.table)
             if len(rows) and (is_majority or policy != "drop"):
-                # A row cannot inherit its timestamp through a key that is dropped.
-                can_drop = can_drop and not is_majority and table.time != {"from": key}
+                can_drop = can_drop and not is_majority
                 example = quoted(column.cells[rows[0]].as_py())
                 findings.append(
                     f"{table.table.locate(table.table.rows[rows[0]])}, column {key!r}: {example} "
@@ -131,6 +134,7 @@ def _connected_component(tables: Tables, label_source: str) -> set[str]:
     for _ in pairs:
         connected = connected.union(*(pair for pair in pairs if pair & connected))
     if not any(pair & connected for pair in pairs):
+        stop_for_answers()  # An unreadable table may be the missing link.
         raise GraphmillError(
             f"No key joins {label_source} to any table. Name one, as in `link: "
             f"{label_source}.COLUMN=TABLE`. "
