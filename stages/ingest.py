@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .errors import GraphmillError
 from .graph.build import with_warnings
-from .io.integrity import check_archive, sha256_of
+from .io.integrity import check_archive, part_files, sha256_of
 from .io.sources import NO_SOURCES, Sources
 from .storage.artifact import Artifact
 from .storage.graphs import write_graph
@@ -52,6 +52,6 @@ def _downloaded_files(receipt: Path) -> list[Path]:
 
 def _verified_files(digests: dict[str, str], since: str) -> list[Path]:
     for path, sha256 in digests.items():
-        if not Path(path).exists() or sha256_of(path) != sha256:
+        if not all(map(Path.exists, part_files(path))) or sha256_of(path) != sha256:
             raise GraphmillError(f"{path} is missing or has changed since {since}")
     return list(map(Path, digests))

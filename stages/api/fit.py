@@ -1,7 +1,7 @@
 """`graphmill.fit`: from tables, a graph or a study to a model, in the caller's process."""
 
+import logging
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -15,9 +15,11 @@ from ..graph.database import Database
 from ..io.table import Column
 from ..reporting.report import load_report
 from ..runner.in_process import Progress, run_in_process
+from ..runner.relay import filtering_log, warnings_once
 from ..runner.workspace import workspace
 from ..schema.infer import InputTables, infer_schema
 from ..schema.options import InitOptions
+from ..schema.result import InferredSchema
 from ..settings.schema import DerivedTargets, Schema
 from ..storage.models import Results, StoredModel, read_model
 from ..study import clock, paths
@@ -28,6 +30,8 @@ from .graph_objects import graph_tables, heterogeneous_schema, is_heterogeneous
 from .model import Model
 from .new_study import new_study
 from .setting_names import argument_formatter, translating_errors
+
+log = logging.getLogger(__name__)
 
 
 def fit(
@@ -73,19 +77,24 @@ def fit(
         raise GraphmillError("A `study` names its own tables and settings. Give nothing beside it.")
     inputs = Inputs()
     translation = translating_errors(argument_formatter(InitOptions.model_fields))
+    folder = None if folder is None else absolute(folder, "folder")
     with (
         workspace(folder) as root,
         clock.running(),
-        translation if study is None else nullcontext(),
+        translation if study is None else filtering_log(warnings_once()),
     ):
         if study is None:
             described, options = _describe(inputs, nodes, edges, graphs, tables, keys)
-            content = new_study(infer_schema(described, options), options)
-            resolved = study_from(content, inputs.sources)
+            _warn_of_unused(inferred := infer_schema(described, options))
+            resolved = study_from(new_study(inferred, options), inputs.sources)
         elif isinstance(study, Mapping):
             resolved = study_from(_with_sources(study, inputs), inputs.sources)
-        else:
+        elif is_path(study):
             resolved = load_study(find_study(str(study)))
+        else:
+            raise GraphmillError(
+                f"`study` must be a dict or a path, and not {type(study).__name__}."
+            )
         return _run(resolved, root, inputs, progress, writes_report=bool(folder))
 
 
@@ -119,6 +128,15 @@ def _describe(
     if keys.get("feature_file") is not None:
         keys = keys | {"feature_file": inputs.add_matrix(keys["feature_file"], "feature_file")}
     return InputTables(**names, sources=inputs.sources), InitOptions.of(keys)
+
+
+def _warn_of_unused(inferred: InferredSchema) -> None:
+    """Name the tables and columns that are left out, as the summary of `init` does."""
+    for table in (table for table in inferred.tables if table.excluded):
+        reasons = "; ".join(f"{name!r} {reason}" for name, reason in table.excluded.items())
+        log.warning("%s has columns that are left out: %s.", table.table.file, reasons)
+    if inferred.unused_tables:
+        log.warning("These tables are not used: %s.", ", ".join(inferred.unused_tables))
 
 
 def _with_sources(value: Any, inputs: Inputs, keys: tuple[str, ...] = ()) -> Any:

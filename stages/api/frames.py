@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ..errors import GraphmillError
 from ..io.ids import index_of
-from ..io.sources import InMemory, InMemoryMatrix
+from ..io.sources import InMemory, InMemoryMatrix, refuse_url
 from ..io.table import UNNAMED, Column
 from ..io.typed import table_from_columns
 
@@ -27,8 +27,11 @@ def is_path(table: TableLike) -> bool:
     return isinstance(table, str | os.PathLike)
 
 
-def absolute(path: str | os.PathLike[str]) -> str:
-    return str(Path(path).expanduser().absolute())
+def absolute(path: Any, argument: str = "path") -> str:
+    if not is_path(path):
+        raise GraphmillError(f"`{argument}` must be a path, and not {type(path).__name__}.")
+    refuse_url(str(path))
+    return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 (pathlib refuses ~a.csv)
 
 
 def columns_of(frame: Any) -> dict[str, Any]:
@@ -78,8 +81,10 @@ class Inputs:
     def add_matrix(self, matrix: Any, name: str) -> str:
         if is_path(matrix):
             return absolute(matrix)
-        array = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
-        if array.ndim != 2 or array.dtype.kind not in "biuf":
+        array = None
+        with suppress(ValueError, TypeError, RuntimeError):  # ragged lists, or a tensor on a GPU
+            array = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
+        if array is None or array.ndim != 2 or array.dtype.kind not in "biuf":
             raise GraphmillError(f"`{name}` must be a path, or a matrix of real numbers.")
         name = self._unused_name(name)
         self.sources[name] = InMemoryMatrix(array)

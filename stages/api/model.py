@@ -1,13 +1,13 @@
 """`graphmill.Model`: a fitted model, as a Python program holds it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-import numpy as np
 import pyarrow as pa
+from pydantic import BeforeValidator, PositiveInt
 
 from ..data.new_tables import NewTable, NewTables, ReadOptions
 from ..errors import GraphmillError, unknown
@@ -17,16 +17,37 @@ from ..io.table import Column
 from ..runner.in_process import as_in_a_job
 from ..serving.loading import build_predictor
 from ..serving.predictor import Predictor
-from ..settings.strict import parse_settings
+from ..settings.strict import Strict, parse_settings
 from ..settings.task import Level
 from ..storage.models import Results, StoredModel, read_model, write_model
-from .frames import ARROW, Inputs, TableLike, as_frame, in_order_of, with_types
+from .frames import ARROW, Inputs, TableLike, absolute, as_frame, in_order_of, with_types
 from .graph_objects import ONE_NODE_TYPE, graph_tables, heterogeneous_schema, is_heterogeneous
 from .setting_names import argument_formatter, translating_errors
 
 # One table, a list of them, or a dict of them by type.
 OneOrMoreTables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
-ARGUMENTS = (*ReadOptions.model_fields, "nodes", "edges", "pairs", "join", "at")
+ARGUMENTS = (*ReadOptions.model_fields, "nodes", "edges", "pairs", "graphs", "join", "at")
+
+
+def _as_texts(values: Any) -> list[str]:
+    is_flat = isinstance(values, Iterable) and len(getattr(values, "shape", [0])) == 1
+    if values is not None and (not is_flat or isinstance(values, str | bytes)):
+        raise ValueError(f"give a list, and not {type(values).__name__}")
+    return [] if values is None else list(map(str, values))
+
+
+Texts = Annotated[list[str], BeforeValidator(_as_texts)]
+
+
+class Request(Strict):
+    """The arguments of a model's methods that are not tables."""
+
+    ids: Texts = []
+    users: Texts = []
+    items: Texts = []
+    show: Texts = []
+    k: PositiveInt = 10
+    join: bool | None = None
 
 
 class Model:
@@ -86,10 +107,9 @@ class Model:
         Example:
             >>> model.explain(["C001"])[["kind", "name", "effect"]]
         """
-        if isinstance(ids, str) or k < 1:
-            raise GraphmillError("`ids` is a list of ids, and `k` is at least 1.")
+        request = parse_settings(Request, {"ids": ids, "k": k})
         with self._serving() as predictor:
-            table = predictor.explain(list(map(str, ids)), k, _as_text(at))
+            table = predictor.explain(request.ids, request.k, _as_text(at))
         types = {name: kind for name, kind in self._types.items() if name == "id"}
         return as_frame(with_types(table, types), self._library)
 
@@ -99,6 +119,7 @@ class Model:
         edges: OneOrMoreTables = None,
         *,
         pairs: TableLike = None,
+        graphs: TableLike = None,
         join: bool | None = None,
         at: object = None,
         feature_file: Any = (),
@@ -111,6 +132,7 @@ class Model:
                 graph, of any kind that `fit` takes.
             edges: Edge tables, in the same forms. They may refer to nodes of the training graph.
             pairs: For the tasks `link` and `edge`, a table of the pairs to score.
+            graphs: For a collection, a row per graph, if the model was trained with such columns.
             join: Whether to add the tables to the training graph. By default they are added if any
                 of their ids is in that graph.
             at: For a forecast, the cut-off time: a date, a number or text.
@@ -135,9 +157,12 @@ class Model:
             pairs,
             feature_file,
             parse_settings(ReadOptions, keys),
+            graphs,
         )
         with self._serving() as predictor:
-            table = predictor.predict(new, join, _as_text(at))
+            table = predictor.predict(
+                new, parse_settings(Request, {"join": join}).join, _as_text(at)
+            )
         like, types = pairs, self._types
         ids = self._listed_ids(inputs, new) if predictor.task.level is Level.NODE else None
         if ids is not None:
@@ -172,13 +197,13 @@ class Model:
             >>> model.recommend(["R001"], k=5, show="title")
             >>> model.recommend(edges=new_loans)
         """
-        if np.isscalar(users) or np.isscalar(items) or k < 1:
-            raise GraphmillError("`users` and `items` are lists of ids, and `k` is at least 1.")
+        show = [show] if isinstance(show, str) else show
+        request = parse_settings(Request, {"users": users, "items": items, "k": k, "show": show})
+        users, items = request.users, request.items
         inputs = Inputs()
         new = _new_tables(self._stored.graph, inputs, nodes, edges)
         with self._serving() as predictor:
-            ids = list(map(str, users)), list(map(str, items))
-            table = predictor.recommend(*ids, k, new, [show] if isinstance(show, str) else show)
+            table = predictor.recommend(request.users, request.items, request.k, new, request.show)
         endpoints = {"item": "target"}
         if predictor.task.ranks == "links" or not (len(items) or new.nodes):
             endpoints["id"] = "source"
@@ -194,7 +219,7 @@ class Model:
             >>> model.report("report.html")
         """
         page = self._results.render_page()
-        with replacing(path) as temporary:
+        with replacing(absolute(path)) as temporary:
             temporary.write_text(page, encoding="utf-8")
 
     def save(self, path: str | Path) -> None:
@@ -203,7 +228,7 @@ class Model:
         Example:
             >>> model.save("model.h5")
         """
-        write_model(path, self._stored)
+        write_model(absolute(path), self._stored)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -212,7 +237,7 @@ class Model:
 
     @contextmanager
     def _serving(self) -> Iterator[Predictor]:
-        with translating_errors(argument_formatter(ARGUMENTS)), as_in_a_job():
+        with as_in_a_job(), translating_errors(argument_formatter(ARGUMENTS)):
             yield self._predictor
 
     @property
@@ -252,7 +277,7 @@ def load(path: str | Path) -> Model:
     Example:
         >>> graphmill.load("model.h5").predict(new_nodes, new_edges)
     """
-    model = Model(read_model(path))
+    model = Model(read_model(absolute(path)))
     with model._serving():
         return model
 
@@ -265,10 +290,12 @@ def _new_tables(
     pairs: TableLike = None,
     matrices: Any = (),
     options: ReadOptions | None = None,
+    graphs: TableLike = None,
 ) -> NewTables:
     """Add the caller's tables to the inputs, and describe them for the predictor."""
     matrices = [inputs.add_matrix(matrix, "feature_file") for matrix in _as_list(matrices)]
     options = options or ReadOptions()
+    graphs = None if graphs is None else inputs.add_table(graphs, "graphs")
     if graph.collection and hasattr(nodes, "edge_index") and not hasattr(nodes, "index_select"):
         nodes = [nodes]  # a single PyG `Data`
     if edges is None and is_heterogeneous(nodes):
@@ -282,11 +309,13 @@ def _new_tables(
         node_tables = [NewTable(inputs.add_columns(converted.nodes or {}, "nodes"))]
         edge_tables = [NewTable(inputs.add_columns(converted.edges, "edges"))]
         matrices += [] if converted.matrix is None else [inputs.add_matrix(converted.matrix, "x")]
+        if converted.graphs and not graphs:
+            graphs = inputs.add_columns(converted.graphs, "graphs")
     else:
         node_tables = _add_tables(inputs, nodes, "nodes")
         edge_tables = _add_tables(inputs, edges, "edges")
     pairs = None if pairs is None else inputs.add_table(pairs, "pairs")
-    return NewTables(node_tables, edge_tables, pairs, matrices, options, inputs.sources)
+    return NewTables(node_tables, edge_tables, pairs, matrices, options, inputs.sources, graphs)
 
 
 def _id_column(graph: Graph, node_type: str | None, options: ReadOptions) -> str:

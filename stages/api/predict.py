@@ -34,7 +34,9 @@ def check_output(out: Path, new: NewTables, force: bool) -> None:
         raise GraphmillError(f"--out {out} must end in .csv or .parquet.")
     if not out.exists():
         return
-    inputs = filter(None, [*(table.path for table in (*new.nodes, *new.edges)), new.pairs])
+    inputs = filter(
+        None, [*(table.path for table in (*new.nodes, *new.edges)), new.pairs, new.graphs]
+    )
     if any(Path(path).exists() and out.samefile(path) for path in inputs):
         raise GraphmillError(f"--out {out} is also an input. Choose another name.")
     if not (force or _holds_predictions(out)):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from ..encoders.base import FeatureMatrix
 from ..encoders.registry import encoder_class
 from ..graph.record import Nodes, Role
+from ..io.numbers import holds_fractions
 from ..io.table import Column, Table
 from ..io.vocabulary import ROW_COUNTER, names_matching
 from ..io.words import words_per_cell
@@ -35,7 +36,9 @@ def why_unusable(column: Column) -> str | None:
 
 def is_identifier(column: Column, kind: Kind) -> bool:
     """Check whether a column is a row identifier. Measurements, dates and sentences are not."""
-    if kind in ("date", "tags", "vector") or (_count_if_unique(column) or 0) < MIN_ROWS:
+    if kind in ("date", "tags", "vector") or holds_fractions(column):
+        return False
+    if (_count_if_unique(column) or 0) < MIN_ROWS:
         return False
     if kind == "number":
         return bool(column.matches(r"\d*").all())

@@ -14,6 +14,7 @@ from ..graph.build import canonical_features
 from ..graph.encoding import Encoding
 from ..io.limits import require_memory
 from ..io.table import Column, Table, blank_table
+from ..io.typed import is_categorical
 from ..io.vocabulary import normalise_name
 from ..settings.tables import Kind
 from .column_checks import why_unusable
@@ -42,7 +43,7 @@ def column_kinds(
 
 def _inferred_kind(column: Column) -> Kind:
     kind = infer_kind(column)
-    if kind in ("category", "text") and is_mostly_digits(column):
+    if kind in ("category", "text") and not is_categorical(column) and is_mostly_digits(column):
         log.warning(
             "%s is mostly digits, but is read as %s. If it holds numbers or dates, write them "
             "plainly and in one unit. If not, say so with `kinds`.",
@@ -64,6 +65,9 @@ def fit_encoders(
             log.warning("%s is the same in every %s, and is left out.", table[name].title, rows)
         else:
             encoders[name] = encoder
+        if n_cut := getattr(encoder, "n_cut", 0):
+            message = "%s: only the %d most frequent terms are features, and %d rarer ones are not."
+            log.warning(message, table[name].title, encoder.width, n_cut)
     return encoders
 
 

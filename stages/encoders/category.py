@@ -12,7 +12,7 @@ MAX_CATEGORIES = 1000
 
 
 class CategoryEncoder(VocabularyEncoder):
-    """Ignores letter case. The empty cell is a category, and a rare or new one is all zeros."""
+    """The empty cell is a category, and a rare or new one is all zeros."""
 
     kind: str = "category"
     categories: list[str]
@@ -23,7 +23,8 @@ class CategoryEncoder(VocabularyEncoder):
 
     @classmethod
     def from_column(cls, column: Column) -> Self:
-        return cls(categories=frequent_terms(folded_terms(column), MAX_CATEGORIES))
+        categories, n_cut = frequent_terms(folded_terms(column), MAX_CATEGORIES)
+        return cls(categories=categories, n_cut=n_cut)
 
     def look_up(self, column: Column) -> sparse.csr_array:
         count = len(column.values)

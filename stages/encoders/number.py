@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from ..io.numbers import Notation, parse_with_notation
+from ..io.numbers import Notation, parse_numbers, parse_with_notation
 from ..io.table import Column
 from .base import REMEDY, ScalarEncoder
 
@@ -20,6 +20,10 @@ class NumberEncoder(ScalarEncoder):
     def fit(cls, column: Column, mask: np.ndarray) -> Self:
         values, notation = parse_with_notation(column, REMEDY)
         return cls.from_values(values[mask], **notation._asdict())
+
+    @classmethod
+    def is_constant(cls, column: Column, mask: np.ndarray) -> bool:
+        return len(np.unique(parse_numbers(column, REMEDY)[mask])) <= 1
 
     def transform(self, column: Column) -> np.ndarray:
         return self.encode(

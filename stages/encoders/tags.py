@@ -1,4 +1,4 @@
-"""The multi-hot encoder of columns that hold lists of tags. It ignores letter case."""
+"""The multi-hot encoder of columns that hold lists of tags."""
 
 from typing import Self
 
@@ -19,8 +19,8 @@ class TagsEncoder(VocabularyEncoder):
 
     @classmethod
     def from_column(cls, column: Column) -> Self:
-        _, tags = flatten_lists(column)
-        return cls(tags=frequent_terms(folded_terms(tags), MAX_VOCABULARY))
+        tags, n_cut = frequent_terms(folded_terms(flatten_lists(column)[1]), MAX_VOCABULARY)
+        return cls(tags=tags, n_cut=n_cut)
 
     def look_up(self, column: Column) -> sparse.csr_array:
         return multi_hot(*flatten_lists(column), self.tags, len(column.values))

@@ -20,6 +20,11 @@ from .base import ColumnEncoder
 MAX_VOCABULARY = 5000
 # New rows get a warning if their out-of-vocabulary rate exceeds the training rate by this much.
 UNSEEN_MARGIN = 0.25
+# Spellings that differ only in case are distinct terms if each has this many rows, or if each has
+# a few rows and this fraction of the most frequent one's. Otherwise they are misspellings.
+MANY_ROWS = 30
+FEW_ROWS = 5
+SPELLING_FRACTION = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +33,11 @@ class VocabularyEncoder(ColumnEncoder):
     """Has a feature for each term of a vocabulary.
 
     `unseen` is the out-of-vocabulary rate in training: the fraction of the non-empty cells that
-    contain no known term.
+    contain no known term. `n_cut` counts the repeated terms that the vocabulary had no room for.
     """
 
     unseen: float = 0.0
+    n_cut: int = 0
 
     @classmethod
     @abstractmethod
@@ -70,29 +76,37 @@ def _out_of_vocabulary(column: Column, features: sparse.csr_array) -> tuple[np.n
     return unseen, float(unseen.sum() / max(1, np.count_nonzero(~column.empty)))
 
 
-def frequent_terms(terms: pa.Array, limit: int) -> list[str]:
-    """Return the most frequent of the terms that occur at least twice, in alphabetical order."""
+def frequent_terms(terms: pa.Array, limit: int) -> tuple[list[str], int]:
+    """Return the most frequent repeated terms in alphabetical order, and how many others repeat."""
     counts = pa.Table.from_struct_array(terms.value_counts())
     repeated = counts.filter(compute.field("counts") > 1)
     ranked = repeated.sort_by([("counts", "descending"), ("values", "ascending")])
-    return sorted(ranked["values"][:limit].to_pylist())
+    return sorted(ranked["values"][:limit].to_pylist()), max(0, len(ranked) - limit)
 
 
 def folded_terms(column: Column) -> pa.Array:
-    """Return the cells in lower case, with 1.0 written as 1."""
+    """Return the cells with 1.0 written as 1, and in lower case unless their case is meaningful."""
     values, codes = column.factorised
-    folded = compute.replace_substring_regex(compute.utf8_lower(values), ZERO_FRACTION, r"\1")
-    return folded.take(codes)
+    lowercase = compute.utf8_lower(values)
+    groups = lowercase.dictionary_encode().indices.to_numpy()
+    counts = np.bincount(codes, minlength=len(values))
+    largest = np.zeros_like(counts)
+    np.maximum.at(largest, groups, counts)
+    is_frequent = counts >= np.clip(SPELLING_FRACTION * largest[groups], FEW_ROWS, MANY_ROWS)
+    keeps_case = is_frequent & (np.bincount(groups, is_frequent)[groups] > 1)
+    terms = compute.if_else(keeps_case, values, lowercase)
+    return compute.replace_substring_regex(terms, ZERO_FRACTION, r"\1").take(codes)
 
 
 def multi_hot(rows: np.ndarray, terms: Column, vocabulary: list[str], n: int) -> sparse.csr_array:
     """Return (n, vocabulary) indicators, given each term's row. An exact match takes precedence."""
     exact = {term: index for index, term in enumerate(vocabulary)}
-    equivalent = {_canonical(term): index for term, index in reversed(exact.items())}
+    equivalent = {_canonical(term.lower()): index for term, index in reversed(exact.items())}
     values, codes = terms.factorised
+    spellings = zip(values.to_pylist(), compute.utf8_lower(values).to_pylist(), strict=True)
     index_of_value = [
-        exact[value] if value in exact else equivalent.get(_canonical(value), -1)
-        for value in compute.utf8_lower(values).to_pylist()
+        exact[value] if value in exact else exact.get(lower, equivalent.get(_canonical(lower), -1))
+        for value, lower in spellings
     ]
     columns = np.array(index_of_value, int)[codes]
     known = columns >= 0

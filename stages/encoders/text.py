@@ -31,11 +31,12 @@ class TextEncoder(VocabularyEncoder):
     def from_column(cls, column: Column) -> Self:
         texts = tokenise(to_nfc(column.cells))
         words = compute.list_flatten(compute.ascii_split_whitespace(texts))
-        vocabulary = frequent_terms(words.filter(compute.not_equal(words, "")), MAX_VOCABULARY)
+        words = words.filter(compute.not_equal(words, ""))
+        vocabulary, n_cut = frequent_terms(words, MAX_VOCABULARY)
         if not vocabulary:
             return cls(words=[], rarities=[])
-        vectoriser = _vectoriser(vocabulary).fit(texts.to_pylist())
-        return cls(words=vocabulary, rarities=vectoriser.idf_.tolist(), normalised=True)
+        rarities = _vectoriser(vocabulary).fit(texts.to_pylist()).idf_.tolist()
+        return cls(words=vocabulary, rarities=rarities, normalised=True, n_cut=n_cut)
 
     def look_up(self, column: Column) -> sparse.csr_array:
         if not (len(column.values) and self.words):

@@ -26,10 +26,12 @@ def replacing(path: str | Path) -> Iterator[Path]:
     Threads and processes may write one path at the same time. The last to finish wins.
     """
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    _remove_abandoned(path)
+    if path.is_dir():
+        raise GraphmillError(f"Could not write {path}: it is a folder. Name a file.")
     temporary = path.with_name(f".{path.name}.{HOST}-{os.getpid()}-{secrets.token_hex(4)}.tmp")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(path)
         yield temporary
         with temporary.open("rb") as file:
             os.fsync(file.fileno())
@@ -38,7 +40,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
         cause = os.strerror(error.errno) if error.errno else error
         raise GraphmillError(f"Could not write {path}: {cause}.") from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def _remove_abandoned(path: Path) -> None:

@@ -17,6 +17,7 @@ from pyarrow import compute, csv
 from ..errors import GraphmillError
 from ..settings.tables import TableFile
 from .layout import COMMENT, DELIMITERS, SPACES, Layout, find_layout, rejoin_cells, split_line
+from .printed import without_rules
 from .stray_rows import without_blank_rows
 from .table import TEXT, UNNAMED, Table, to_mask
 
@@ -61,7 +62,8 @@ def decode(file: TableFile, content: bytes) -> "TextFile":
     # Concatenated files may each bring a byte-order mark.
     if encoding != "utf-8" or "\ufeff" in characters:
         utf8 = characters.replace("\ufeff", "").encode()
-    return TextFile(file, utf8, re.sub("[bl]e$", "", encoding) if bom_encoding else encoding)
+    encoding = re.sub("[bl]e$", "", encoding) if bom_encoding else encoding
+    return TextFile(file, without_rules(utf8), encoding)
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,10 @@ MAX_DEPTH = 2  # A zip file and the zip files directly inside it are checked.
 
 
 def part_files(path: str | Path) -> list[Path]:
-    """List the file itself, or a folder's files without hidden ones and markers like _SUCCESS."""
+    """List a file, a pattern's matches, or a folder's files but hidden ones and _SUCCESS."""
     path = Path(path)
+    if not path.exists():
+        return sorted(path.parent.glob(path.name)) or [path]
     if not path.is_dir():
         return [path]
     return [
@@ -34,9 +36,10 @@ def size_of(path: str | Path) -> int:
 
 
 def sha256_of(path: str | Path) -> str:
-    """Hash a file or a folder. A folder's digest includes its paths, which may hold partitions."""
-    if Path(path).is_dir():
-        parts = [(file.relative_to(path).as_posix(), sha256_of(file)) for file in part_files(path)]
+    """Hash a file, or a table's parts with their paths, which may hold partitions."""
+    if (files := part_files(path)) != [Path(path)]:
+        root = path if Path(path).is_dir() else Path(path).parent
+        parts = [(file.relative_to(root).as_posix(), sha256_of(file)) for file in files]
         return hashlib.sha256(repr(parts).encode()).hexdigest()
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

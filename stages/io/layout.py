@@ -90,8 +90,21 @@ def _find_header(rows: list[Row], data: list[Row], names: set[str]) -> Row:
     if max_count := max(counts):
         best = [row for row, count in zip(rows, counts, strict=True) if count == max_count]
         return next((row for row in best if len(row.cells) == width), best[0])
-    full_rows = (row for row in data if len(row.cells) == width and not is_title(row))
-    return next(full_rows, data[0])
+    full_rows = [row for row in data if len(row.cells) == width and not is_title(row)]
+    return full_rows[_starts_with_groups(full_rows)] if full_rows else data[0]
+
+
+def _starts_with_groups(rows: list[Row]) -> bool:
+    """Check for a row that names groups of columns, with gaps or repeats, above the header."""
+    if (
+        len(rows) < 3
+        or len({"", *rows[0].cells[1:]}) == len(rows[0].cells)
+        or not all(rows[1].cells)
+    ):
+        return False
+    columns = zip(*(row.cells for row in rows[1:]), strict=True)
+    has_digits = ([bool(re.search(r"\d", cell)) for cell in column] for column in columns)
+    return any(not name and all(values) for name, *values in has_digits)
 
 
 def _score_layout(layout: Layout, rows: int, names: set[str]) -> tuple[int, ...]:

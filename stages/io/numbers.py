@@ -22,8 +22,8 @@ SPACER = r"[ '’\x{a0}\x{202f}\x{2009}]"
 # A digit followed by a unit, such as kg, km/h or °C.
 UNIT = rf"\d{SPACER}?(?P<unit>[\pL°][\pL°²³/]{{0,9}}\.?)$"
 FLOAT32_MAX = float(np.finfo(np.float32).max)
-# Look for a decimal point in this many cells first, which usually saves a pass over the column.
-PROBE_SIZE = 1000
+# Look for a fraction in this many cells first, which usually saves a pass over the column.
+PROBE_SIZE = 100
 
 
 def _number_pattern(decimal: str) -> str:

@@ -7,6 +7,7 @@ from .table import TEXT, to_mask
 
 MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+NUMPY_UNITS = {"H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
 
 
@@ -20,30 +21,29 @@ def extension_of(dtype: pa.DataType, field: pa.Field | None) -> tuple[str, bytes
 
 
 def _periods(ordinals: pa.Array, parameters: dict[str, str]) -> pa.Array:
-    """Write a year or a quarter as its last month, and a week as its last day, in ISO 8601.
+    """Write periods in ISO 8601. A week, a quarter or a year becomes FIRST DAY/LAST DAY.
 
     An ordinal counts periods from 1970. The frequency's anchor is where a year or a week ends.
     """
     unit, _, anchor = parameters["freq"].lstrip("0123456789").partition("-")
     counts = ordinals.fill_null(0).to_numpy()
-    if unit in ("Y", "A", "Q"):
-        last_months = (counts + 1) * (3 if unit == "Q" else 12) - 12 + MONTHS.index(anchor)
-        times = last_months.astype("datetime64[M]")
-    elif unit == "W":
-        times = (7 * counts - 4 + WEEKDAYS.index(anchor)).astype("datetime64[D]")
+    if anchor:
+        length, step = {"W": (7, "D"), "Q": (3, "M")}.get(unit, (12, "M"))
+        shift = WEEKDAYS.index(anchor) - 10 if unit == "W" else MONTHS.index(anchor) - 11
+        starts = (length * counts + shift).astype(f"datetime64[{step}]")
+        first, after = (times.astype("datetime64[D]") for times in (starts, starts + length))
+        texts = first.astype(str) + "/" + (after - 1).astype(str)
     elif unit == "B":
-        times = np.busday_offset("1970-01-01", counts)
-    elif unit in ("M", "D"):
-        times = counts.astype(f"datetime64[{unit}]")
+        texts = np.busday_offset(np.datetime64("1970-01-01"), counts).astype(str)
     else:
-        unit = {"min": "m", "T": "m", "L": "ms", "U": "us", "N": "ns"}.get(unit, unit.lower())
-        times = counts.astype(f"datetime64[{unit}]").astype("datetime64[s]")
-    return pa.array(np.datetime_as_string(times), TEXT, mask=to_mask(ordinals.is_null()))
+        times = counts.astype(f"datetime64[{NUMPY_UNITS.get(unit, unit)}]")
+        texts = (times if unit in ("M", "D") else times.astype("datetime64[s]")).astype(str)
+    return pa.array(texts, TEXT, mask=to_mask(ordinals.is_null()))
 
 
 def _intervals(bounds: pa.Array, parameters: dict[str, str]) -> pa.Array:
     """Write intervals as pandas prints them, such as (0, 5]."""
-    start, end = BRACKETS[parameters["closed"]]
+    start, end = tuple(BRACKETS[parameters["closed"]])
     pairs = bounds.to_pylist()
     return pa.array([p and f"{start}{p['left']}, {p['right']}{end}" for p in pairs], TEXT)
 

@@ -1,9 +1,11 @@
 """Finding and opening tables: files in any of the supported formats, or tables in memory."""
 
 import hashlib
+import logging
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
@@ -16,19 +18,36 @@ from scipy import sparse
 from ..errors import GraphmillError, raise_system_error
 from ..settings.tables import EdgeTable, TableFile, settings_from
 from .delimited import TextFile, decode
-from .integrity import unpacked_size
+from .integrity import part_files, unpacked_size
 from .networks import MATRIX_MARKET, XML_FORMATS, read_matrix_market, read_sif, read_xml
+from .parts import PART_NUMBER, are_parts, common_name, common_pattern, stack_parts
 from .sqlite import DeclaredKeys, declared_keys, is_sqlite, read_sqlite
 from .stray_rows import without_repeated_headers
-from .table import Table
-from .typed import VERSIONED_FORMATS, read_parquet, require_table_fits
+from .table import Column, Table
+from .typed import (
+    VERSIONED_FORMATS,
+    read_arrow,
+    read_json,
+    read_parquet,
+    require_table_fits,
+    with_partitions,
+)
 from .workbooks import WORKBOOKS, read_sheet
 
 COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
 PARQUET = (".parquet", ".pq")
-FORMATS = (".csv", ".tsv", ".tab", ".txt", ".asc", ".dat", *PARQUET, *WORKBOOKS)
-# Hidden files, a spreadsheet's lock files, and text that comes with an export.
+ARROW = (".feather", ".arrow", ".arrows", ".ipc")
+JSON = (".jsonl", ".ndjson", ".json")
+FORMATS = (".csv", ".tsv", ".tab", ".txt", ".asc", ".dat", *PARQUET, *ARROW, *JSON, *WORKBOOKS)
+# Hidden files, markers, a spreadsheet's lock files, and text that comes with an export.
 NOT_A_TABLE = re.compile(r"[._~].*|(read_?me|licen[cs]e|changelog|notes)\.txt", re.IGNORECASE)
+# The files of an export that need no mention.
+HIDDEN = re.compile(r"[.~].*|_SUCCESS|(read_?me|licen[cs]e)(\.\w+)?|.*\.ya?ml", re.IGNORECASE)
+# A .json file may also be a manifest. A table begins with an array of objects, or with two objects.
+JSON_RECORDS = re.compile(rb"\W*?(\[\s*\{|\{.*\}\s*\n\{)")
+CONNECTION = re.compile(r"(?i)^[a-z][\w+:]+:/|\b(password|pwd)\s*=")
+
+log = logging.getLogger(__name__)
 
 
 class Source(Protocol):
@@ -88,7 +107,11 @@ def read_table(
     if isinstance(content, Table):
         return content
     layout = content.layout(settings.header, expected_columns)
-    return without_repeated_headers(content.table(layout, settings.header))
+    table = without_repeated_headers(content.table(layout, settings.header))
+    for index in table.content.schema.get_all_field_indices(""):
+        if not Column(table, "", table.content[index]).empty.all():
+            log.warning("%s: column %d has no header, and is left out.", table.file, index + 1)
+    return table
 
 
 def open_table(
@@ -99,7 +122,8 @@ def open_table(
     if source := sources.get(path):
         assert not isinstance(source, InMemoryMatrix)
         return source.read().with_settings(settings)
-    if not Path(path).exists():
+    refuse_url(path)
+    if not all(map(Path.exists, part_files(path))):
         raise GraphmillError(f"There is no file {path}.")
     try:
         table = _open_file(settings, expected_columns)
@@ -109,10 +133,22 @@ def open_table(
     return table.with_settings(settings) if isinstance(table, Table) else table
 
 
+def refuse_url(path: str) -> None:
+    """Refuse a URL or a connection string without repeating it, as it may hold a password."""
+    if CONNECTION.search(path) and not Path(path).exists():
+        raise GraphmillError(
+            "A table was given as a URL or a connection string, and only local files are read. "
+            "Download it, or export the database's tables to a folder as CSV or Parquet (in psql: "
+            "\\copy orders to 'export/orders.csv' csv header). For SQLite, give the file's path."
+        )
+
+
 def _open_file(settings: TableFile, expected_columns: Collection[str]) -> Table | TextFile:
     path = settings.path
     suffix = format_of(path)
-    if Path(path).suffix.lower() in PARQUET or Path(path).is_dir():
+    if not Path(path).is_file():
+        return _open_parts(settings, expected_columns)
+    if Path(path).suffix.lower() in PARQUET:
         return read_parquet(path)
     if is_sqlite(path):
         return read_sqlite(path, settings.table)
@@ -122,12 +158,38 @@ def _open_file(settings: TableFile, expected_columns: Collection[str]) -> Table 
         return read_sheet(settings, expected_columns)
     with pa.input_stream(path) as stream:
         content = stream.read()
+    if content[8:12] == b"DUCK" and b"\0" in content[:20]:
+        raise GraphmillError(
+            f"{path} is a DuckDB database, which cannot be read directly. In DuckDB, run EXPORT "
+            "DATABASE 'export' (FORMAT parquet), and give that folder or its files."
+        )
+    if suffix in ARROW:
+        return read_arrow(path, content)
     if suffix in XML_FORMATS:
         return read_xml(path, content, suffix, isinstance(settings, EdgeTable))
     if content[: len(MATRIX_MARKET)].lower() == MATRIX_MARKET:
         return read_matrix_market(path, content)
     text = decode(settings, content)
+    if suffix in JSON:
+        return read_json(path, text.utf8)
     return read_sif(text) if suffix == ".sif" else text
+
+
+def _open_parts(settings: TableFile, expected_columns: Collection[str]) -> Table | TextFile:
+    """Open the files of a folder or of a glob pattern as one table."""
+    # Spark writes an empty file for a partition without rows.
+    files = [file for file in part_files(settings.path) if _is_table(file) and file.stat().st_size]
+    if not files or any(format_of(file) in PARQUET for file in files):
+        return read_parquet(settings.path)
+    require_table_fits(settings.path, sum(file.stat().st_size for file in files))
+    if settings.header is None and not files[1:]:  # Only a second part would confirm a header.
+        return _open_file(settings.model_copy(update={"path": str(files[0])}), expected_columns)
+    parts = []
+    for file in files:
+        keys = {"path": str(file), "header": settings.header is not False}
+        part = read_table(settings.model_copy(update=keys), expected_columns)
+        parts.append(replace(part, content=with_partitions(part.content, file, settings.path)))
+    return stack_parts(settings.path, parts)
 
 
 def format_of(path: str | Path) -> str:
@@ -160,30 +222,64 @@ def discover_tables(
             )
         files[name] = file
 
-    for path in (path for location in paths for path in _table_paths(Path(location))):
+    candidates = [path for location in paths for path in _candidates(location)]
+    tables = [path for path in candidates if _is_table(path) or path in map(Path, paths)]
+    if skipped := [str(path) for path in candidates if path not in tables]:
+        log.warning(
+            "These are not tables in a known format, and are not read: %s.", ", ".join(skipped)
+        )
+    for name, path in _join_parts(tables, settings_for):
         if is_sqlite(path):
-            for name, keys in declared_keys(str(path)).items():
-                add(name, DiscoveredTable(settings_for(path=str(path), table=name), keys))
+            for name, keys in declared_keys(path).items():
+                add(name, DiscoveredTable(settings_for(path=path, table=name), keys))
         else:
-            name = Path(path.stem).stem if path.suffix in COMPRESSIONS else path.stem
-            add(name, DiscoveredTable(settings_for(path=str(path))))
+            add(name, DiscoveredTable(settings_for(path=path)))
     if not files:
         raise GraphmillError(f"There is no table in {', '.join(paths)}.")
     return files
 
 
-def _table_paths(location: Path) -> list[Path]:
-    if not location.exists():
+def _candidates(location: str) -> list[Path]:
+    refuse_url(location)
+    if Path(location).is_dir():
+        return [
+            path for path in sorted(Path(location).iterdir()) if not HIDDEN.fullmatch(path.name)
+        ]
+    if not (files := part_files(location))[0].exists():
         raise GraphmillError(f"There is no file or folder {location}.")
-    return sorted(filter(_is_table, location.iterdir())) if location.is_dir() else [location]
+    return files
+
+
+def _join_parts(paths: list[Path], settings_for: Callable[..., TableFile]) -> list[tuple[str, str]]:
+    """Return each table's name and path. The path of a table in numbered parts is a pattern."""
+    stems = {
+        path: Path(path.stem).stem if path.suffix in COMPRESSIONS else path.stem for path in paths
+    }
+    tables = {str(path): stem for path, stem in stems.items()}
+    groups = defaultdict(list)
+    for path in filter(Path.is_file, paths):
+        groups[path.parent, *PART_NUMBER.split(path.name)].append(path)
+    for files in (files for files in groups.values() if files[1:] and not is_sqlite(files[0])):
+        name = common_name(stems[files[0]], files[0].parent)
+        if name not in tables.values() and (pattern := common_pattern(files)):
+            parts = [read_table(settings_for(path=str(f))) for f in files if f.stat().st_size]
+            if are_parts(name, parts):
+                tables = {path: n for path, n in tables.items() if Path(path) not in files}
+                tables[pattern] = name
+    return [(name, path) for path, name in tables.items()]
 
 
 def _is_table(path: Path) -> bool:
     if NOT_A_TABLE.fullmatch(path.name):
         return False
-    # A folder is a table only if it holds Parquet files, or is a Delta Lake, Iceberg or Hudi table.
+    # A folder is a table if it holds parts, or is a Delta Lake, Iceberg or Hudi table.
     if path.is_dir():
-        parts = [*path.glob("*"), *path.glob("*=*/**/*")]
+        files = filter(Path.is_file, [*path.glob("*"), *path.glob("*=*/**/*")])
+        parts = list(filter(_is_table, files))
         is_versioned = any(any(path.glob(metadata)) for metadata in VERSIONED_FORMATS.values())
-        return is_versioned or any(part.suffix.lower() in PARQUET for part in parts)
+        is_parquet = any(part.suffix.lower() in PARQUET for part in parts)
+        return is_versioned or is_parquet or len({PART_NUMBER.sub("", p.name) for p in parts}) == 1
+    if format_of(path) == ".json":
+        with pa.input_stream(path) as stream:
+            return bool(JSON_RECORDS.match(stream.read(2**20)))
     return format_of(path) in FORMATS or is_sqlite(path)

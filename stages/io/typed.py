@@ -4,7 +4,6 @@ import json
 import re
 from base64 import b64decode
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -12,7 +11,6 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute, parquet, types
-from pyarrow import json as arrow_json
 
 from ..errors import GraphmillError
 from .integrity import part_files
@@ -53,7 +51,7 @@ def read_parquet(path: str) -> Table:
     files = part_files(path)
     _refuse_versioned_table(path, files)
     if not files:
-        raise GraphmillError(f"{path} is a folder without Parquet files.")
+        raise GraphmillError(f"{path} is a folder without tables.")
     footers = [parquet.read_metadata(file) for file in files]
     count = sum(footer.num_rows for footer in footers)
     if count > MAX_NODES:
@@ -61,7 +59,7 @@ def read_parquet(path: str) -> Table:
     groups = (footer.row_group(i) for footer in footers for i in range(footer.num_row_groups))
     require_table_fits(path, sum(group.total_byte_size for group in groups))
     parts = [_read_part(file, path) for file in files]
-    content = _concatenate(parts) if len(parts) > 1 else parts[0]
+    content = concatenate(parts) if len(parts) > 1 else parts[0]
     # Parquet has no categorical type, but Arrow's writers store their own schema in the footer.
     stored = (footers[0].metadata or {}).get(b"ARROW:schema")
     schema = pa.ipc.read_schema(pa.py_buffer(b64decode(stored))) if stored else content.schema
@@ -69,25 +67,19 @@ def read_parquet(path: str) -> Table:
     return _file_table(path, content, schema, with_index=len(files) == 1)
 
 
-def read_arrow(path: str) -> Table:
+def read_arrow(path: str, data: bytes) -> Table:
     """Read a Feather file, which is Arrow's IPC format, or an IPC stream."""
-    with pa.input_stream(path) as stream:
-        buffer = stream.read_buffer()
-    is_file = buffer[:6].to_pybytes() == b"ARROW1"
-    content = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(buffer).read_all()
+    open_data = pa.ipc.open_file if data.startswith(b"ARROW1") else pa.ipc.open_stream
+    try:
+        content = open_data(data).read_all()
+    except TypeError as error:  # pandas cannot restore the intervals that it writes as categories.
+        raise GraphmillError(f"{path} cannot be read. Save its intervals as text.") from error
     return _file_table(path, content, content.schema)
 
 
 def read_json(path: str, utf8: bytes) -> Table:
     """Read JSON records: one to a line, or in an array."""
-    with suppress(pa.ArrowException):  # Arrow refuses an array, and columns of mixed types.
-        content = arrow_json.read_json(pa.BufferReader(utf8))
-        # Arrow's own timestamps would lose their zones, and bare dates their precision.
-        if dates := {f.name: TEXT for f in content.schema if types.is_timestamp(f.type)}:
-            options = arrow_json.ParseOptions(explicit_schema=pa.schema(dates))
-            names = content.column_names
-            content = arrow_json.read_json(pa.BufferReader(utf8), None, options).select(names)
-        return _file_table(path, content, content.schema)
+    # Arrow's reader refuses arrays and mixed types, and drops the zones of timestamps.
     try:
         is_array = utf8.lstrip().startswith(b"[")
         lines = filter(bytes.strip, utf8.splitlines())
@@ -150,11 +142,14 @@ def _refuse_versioned_table(path: str, files: list[Path]) -> None:
 
 
 def _read_part(file: Path, root: str) -> pa.Table:
-    """Read one file, and add a column for each `key=value` folder between `root` and the file."""
     # By default, Spark's INT96 timestamps become nanoseconds, which overflow after the year 2262.
     with parquet.ParquetFile(file, coerce_int96_timestamp_unit="us") as reader:
-        part = reader.read()
-    for folder in file.relative_to(root).parts[:-1]:
+        return with_partitions(reader.read(), file, root)
+
+
+def with_partitions(part: pa.Table, file: Path, root: str) -> pa.Table:
+    """Add a column for each `key=value` folder between `root` and the file."""
+    for folder in file.parts[len(Path(root).parts) : -1]:
         key, equals, value = map(unquote, folder.partition("="))
         if equals and key not in part.column_names:
             # The value stays text, as in a CSV file. Arrow's partitioning would read 007 as 7.
@@ -163,7 +158,7 @@ def _read_part(file: Path, root: str) -> pa.Table:
     return part
 
 
-def _concatenate(parts: list[pa.Table]) -> pa.Table:
+def concatenate(parts: list[pa.Table]) -> pa.Table:
     """Stack parts whose columns and types may differ."""
     # Arrow promotes mixed units to the finest, so nanoseconds are truncated against overflow.
     fields = [field for part in parts for field in part.schema]

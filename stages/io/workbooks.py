@@ -9,6 +9,7 @@ from datetime import timedelta
 from ..errors import GraphmillError, unknown
 from ..settings.tables import EdgeTable, TableFile
 from .delimited import SAMPLE_LINES, TextFile
+from .printed import without_rules
 from .vocabulary import names_matching, normalise_name
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -41,7 +42,9 @@ def read_sheet(settings: TableFile, expected: Collection[str]) -> TextFile:
     stream = io.StringIO()
     csv.writer(stream).writerows(texts)
     settings = settings.model_copy(update={"quotes": True})
-    return TextFile(settings, stream.getvalue().encode(), sheet=name, delimiters=[","])
+    return TextFile(
+        settings, without_rules(stream.getvalue().encode()), sheet=name, delimiters=[","]
+    )
 
 
 def _choose_sheet(settings: TableFile, sheets: dict[str, Sheet], expected: Collection[str]) -> str:

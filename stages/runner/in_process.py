@@ -19,6 +19,7 @@ from ..study.resolve import Study
 from . import resources
 from .launch import NETWORK_STAGES, title
 from .ownership import refuse_to_replace_user_files
+from .relay import filtering_log
 from .staleness import jobs_to_run
 from .workspace import process_lock
 
@@ -140,26 +141,12 @@ def _torch_defaults() -> Iterator[None]:
 
 @contextmanager
 def _log_to(on_progress: Callable[[Progress], None], progress: Progress) -> Iterator[None]:
-    logger = logging.getLogger("graphmill")
-    # This copy keeps the caller's level and handlers, and receives the warnings.
-    original = logging.Logger(logger.name, logger.level)
-    original.parent = logger.parent
-    original.handlers = logger.handlers
-    original.propagate = logger.propagate
+    def warnings_only(record: logging.LogRecord) -> logging.LogRecord | None:
+        if record.levelno >= logging.WARNING:
+            return record
+        on_progress(replace(progress, message=record.getMessage()))
+        return None
 
-    class Relay(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            if record.levelno < logging.WARNING:
-                on_progress(replace(progress, message=record.getMessage()))
-            elif record.levelno >= original.getEffectiveLevel():
-                original.handle(record)
-
-    logger.handlers = [Relay()]
-    logger.propagate = False
-    logger.setLevel(logging.INFO)
-    try:
+    with filtering_log(warnings_only) as logger:
+        logger.setLevel(logging.INFO)
         yield
-    finally:
-        logger.handlers = original.handlers
-        logger.propagate = original.propagate
-        logger.setLevel(original.level)

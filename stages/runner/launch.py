@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ..errors import GraphmillError, user_message
 from ..study.job import QUIET, Job
+from .relay import filtering_log, warnings_once
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 # Snakemake sets these for a rule's command.
@@ -46,7 +47,9 @@ def launch(job: Job, n_threads: int, log_file: str | Path | None) -> bool:
         log.addHandler(file)
     # A full disk would otherwise put a traceback beside every line, and bury the job's message.
     logging.raiseExceptions = False
-    return run_logged(job, n_threads)
+    log.setLevel(logging.DEBUG)
+    with filtering_log(warnings_once()):
+        return run_logged(job, n_threads)
 
 
 def run_logged(job: Job, n_threads: int) -> bool:

@@ -29,7 +29,7 @@ def test_a_users_backticks_stay_as_they_are():
     tables = write("nodes.csv", nodes), write("edges.csv", edges)
     printed = command("init", *tables, "--label", "label", succeeds=False)
     assert "'`id`' is not an id" in printed
-    assert "set --unknown-nodes to add" in printed
+    assert "give --unknown-nodes add" in printed
 
 
 def test_the_library_names_no_flag_of_the_command_line():

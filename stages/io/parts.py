@@ -1,0 +1,83 @@
+"""Tables that are stored in several files, such as orders-000.csv and orders-001.csv."""
+
+import glob
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import GraphmillError
+from .ids import match_rate
+from .integrity import part_files
+from .table import Table
+from .typed import concatenate
+from .vocabulary import ID_WORD, normalise_name, word_stems
+
+MONTH = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+# What distinguishes the names of parts: Spark's job id, a number or a month.
+PART_NUMBER = re.compile(
+    rf"[\da-f]{{8}}(?:-[\da-f]{{4}}){{3}}-[\da-f]{{12}}-c\d+|\d+|(?<![a-z])(?:{MONTH})(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+def common_name(stem: str, folder: Path) -> str:
+    """Name the table that a part belongs to. Parts that are only numbered take their folder's."""
+    name = re.sub(r"(?i)([\W_]+(part|chunk|q))?[\W_]*\0.*", "", PART_NUMBER.sub("\0", stem))
+    return folder.resolve().name if name in ("", "part") else name
+
+
+def common_pattern(files: Sequence[Path]) -> str | None:
+    """Return a glob pattern that matches exactly these files, whose names differ in numbers."""
+    first, *literals = map(glob.escape, PART_NUMBER.split(files[0].name))
+    numbers = zip(*(PART_NUMBER.findall(file.name) for file in files), strict=True)
+    wildcards = ["[0-9]*" if "".join(spellings).isdecimal() else "*" for spellings in numbers]
+    by_digit = re.sub(r"\d", "[0-9]", glob.escape(files[0].name))
+    for name in (first + "".join(map(str.__add__, wildcards, literals)), by_digit):
+        if part_files(pattern := files[0].with_name(name)) == sorted(files):
+            return str(pattern)
+    return None
+
+
+def are_parts(name: str, tables: Sequence[Table]) -> bool:
+    """Check that tables have the same columns, and that none repeats the ids of another."""
+    if len({frozenset(map(normalise_name, table.names)) for table in tables}) != 1:
+        return False
+    key = tables[0].names[0]
+    if not all(re.fullmatch(ID_WORD, word) for word in word_stems(key) - word_stems(name)):
+        return True  # The first column is not the table's own id.
+    pairs = pairwise(table[key] for table in tables)
+    return not any(
+        len(a.distinct) == len(a.values) and match_rate(b, a.cells) > 0.5 for a, b in pairs
+    )
+
+
+def stack_parts(path: str, parts: Sequence[Table]) -> Table:
+    """Concatenate tables by column name."""
+    for part in parts:
+        if lacking := part.missing_columns(parts[0].names) + parts[0].missing_columns(part.names):
+            raise GraphmillError(
+                f"{parts[0].file} and {part.file} are parts of one table, but only one has the "
+                f"column {lacking[0]!r}. Give each part the same header."
+            )
+    spellings = {normalise_name(name): name for name in parts[0].names}
+    contents = [
+        part.content.rename_columns([spellings[normalise_name(name)] for name in part.names])
+        for part in parts
+    ]
+    offsets = list(accumulate((int(part.rows.max(initial=0)) for part in parts[:-1]), initial=0))
+    return replace(
+        parts[0],
+        file=path,
+        content=concatenate(contents),
+        rows=np.concatenate(
+            [part.rows + offset for part, offset in zip(parts, offsets, strict=True)]
+        ),
+        parts=tuple(zip((part.file for part in parts), offsets, strict=True)),
+    )
