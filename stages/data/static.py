@@ -39,6 +39,7 @@ from .tables import EdgeData, NodeData, candidate_features
 
 # The settings that a model keeps, to read new tables as it read the training tables.
 NODE_KEYS = FILE_KEYS | {"id", "graph", "separator", "links", "unknown_nodes", "time"}
+NODE_KEYS |= {"references"}
 EDGE_KEYS = FILE_KEYS | {"source", "target", "weight", "time", "graph", "directed"}
 EDGE_KEYS |= {"unknown_nodes", "relation"}
 
