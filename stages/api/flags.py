@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .setting_names import translate_settings, translating_errors
+from .setting_names import translating_errors
 
 
 def flag(description: str, metavar: str = "COLUMN") -> Any:
@@ -69,7 +69,7 @@ def messages_with_flags(context: typer.Context) -> Iterator[None]:
     class Formatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
             prefix = "Warning: " if record.levelno == logging.WARNING else ""
-            return prefix + translate_settings(record.getMessage(), format_setting)
+            return prefix + record.getMessage()
 
     logger = logging.getLogger("graphmill")
     handler = logging.StreamHandler()

@@ -22,6 +22,7 @@ from ..io.ids import NO_IDS, as_integers, require_ids
 from ..io.table import TEXT, Column, Table, text
 from ..io.vocabulary import normalise_name
 from ..settings.schema import TARGETS, DerivedTargets, TargetTable
+from ..settings.strict import parse_settings
 from ..settings.tables import EdgeTable, NodeTable
 from .features import default_features
 from .keys import find_rows, is_null_key
@@ -238,7 +239,9 @@ def _from_edges(data: EdgeData) -> NodeData:
 
 
 def _as_node_table(settings: EdgeTable | TargetTable, **changes: Any) -> NodeTable:
-    return NodeTable(**settings.model_dump(include=set(NodeTable.model_fields)) | changes)
+    return parse_settings(
+        NodeTable, settings.model_dump(include=set(NodeTable.model_fields)) | changes
+    )
 
 
 def _resolve_column_names(settings: NodeTable, table: Table, features: list[str]) -> NodeTable:

@@ -76,8 +76,7 @@ def widen_primary_key(table: LinkedTable) -> str | None:
     key = str(table.key)
     if len(table.table[key].distinct) > 0.75 * len(table.table):
         return key
-    pairs = [(name, key) for name in _key_columns(table) if name != key]
-    pairs = [tuple(sorted(pair, key=table.table.names.index)) for pair in pairs]
+    pairs = (pair for pair in combinations(_key_columns(table), 2) if key in pair)
     return next(_unique_pairs(table.table, pairs), key)
 
 

@@ -108,14 +108,12 @@ def _names_ids(name: str, parent: Parent) -> bool:
 
 def _alternate_keys(column: Column, parent: Parent) -> Iterator[Parent]:
     """Yield the columns that a name points to: `customer_no` to `no`, or `email` to `email`."""
-    words = set(name_words(column.name))
-    for name in parent.table.table.named:
+    words, entity = set(name_words(column.name)), _entity(parent)
+    for name in (name for name in parent.table.table.named if name != parent.key):
         other = Parent(parent.table, name)
-        if name == parent.key or words <= _entity(parent):
-            continue
-        if words == {*_entity(parent), *name_words(name)} or (
-            name == column.name and _holds_codes(column) and _is_many_to_one(column, other.column)
-        ):
+        is_shared = name == column.name and _holds_codes(column)
+        is_named = words == entity.union(name_words(name)) != entity
+        if is_named or (is_shared and _is_many_to_one(column, other.column)):
             yield other
 
 

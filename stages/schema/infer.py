@@ -3,11 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ..data.ingestion import training_graph
+from ..encoders.registry import encoder_class
 from ..errors import GraphmillError, as_question, collecting_questions, has_questions, unknown
+from ..io.numbers import holds_fractions
 from ..io.sources import Sources
+from ..io.table import TEXT, Column
 from ..settings.schema import Schema
-from ..settings.tables import as_key_name
+from ..settings.tables import Kind, as_key_name
 from .graph_tables import describe_declared_tables, infer_graph_tables
 from .labels import choose_metric
 from .linked import infer_linked_tables
@@ -21,6 +26,8 @@ from .options import (
     InitOptions,
 )
 from .result import InferredSchema
+
+NOTATION_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -51,12 +58,31 @@ def infer_schema(tables: InputTables, options: InitOptions) -> InferredSchema:
         inferred = _infer_linked(tables, tables.linked, options)
     else:
         inferred = _infer_graph(tables, options)
+    for table in inferred.tables:
+        for name, kind in table.kinds.items():
+            _check_notation(table.table[name], kind)
     with as_question():
         inferred = replace(inferred, metric=choose_metric(inferred, options.metric))
     if has_questions():
         # Building the graph of the best guess finds the errors that would need another round.
         training_graph(inferred.dataset())
     return inferred
+
+
+def _check_notation(column: Column, kind: Kind) -> None:
+    """Ask about ambiguous numbers and dates, which a forecast would parse only in its run."""
+    is_plain = column.values.type != TEXT or (
+        holds_fractions(column) and not column.table.semicolons
+    )
+    if is_plain or kind not in ("number", "date"):
+        return
+    sample = column.sample(NOTATION_SAMPLE_ROWS)
+    try:
+        encoder_class(kind).fit(sample, np.ones(len(sample.values), bool))
+    except GraphmillError:
+        # Another row may resolve an ambiguity.
+        with as_question(f"To read it as a category, give `kinds: {column.name}=category`."):
+            encoder_class(kind).fit(column, np.ones(len(column.values), bool))
 
 
 def _infer_linked(
@@ -85,9 +111,7 @@ def _infer_graph(tables: InputTables, options: InitOptions) -> InferredSchema:
     task = TASKS[name]
     if task.level == "edges" and not tables.edges:  # a single table is the edge table
         tables = replace(tables, nodes=None, edges=tables.nodes)
-    options.refuse(
-        TASK_OPTIONS - {*task.options, "relation"}, f"does not apply to the task '{name}'."
-    )
+    options.refuse(TASK_OPTIONS - set(task.options), f"does not apply to the task '{name}'.")
     if tables.declared:
         return describe_declared_tables(tables.declared, name, options, tables.sources)
     has_tables = tables.edges and (tables.nodes or task.level == "edges")

@@ -109,7 +109,8 @@ def _checked_target(
     if not unreadable & {reference.partition(".")[0] for reference in references}:
         with as_question():
             source, label = find_target(options, tables)
-            tables[source].require_rows()
+            for name in sorted({source, options.entity} & tables.keys()):
+                tables[name].require_rows()
             return source, label
     return None
 
@@ -148,10 +149,8 @@ def _node_table(
         return "is the same in every row" if is_constant else None
 
     reserved = [linked.key, linked.time, settings.label, settings.split, *settings.outcomes]
-    key_columns = (c for key in (linked.key, *linked.links) if key for c in table.key_columns(key))
-    reserved += [
-        column for column in key_columns if column not in linked.links and is_key_name(column)
-    ]
+    for key in filter(None, [linked.key, *linked.links]):
+        reserved += filter(is_key_name, set(table.key_columns(key)) - linked.links.keys())
     columns = [column for column in table.named if column not in reserved]
     explicit = {column: kind for (owner, column), kind in resolved.kinds.items() if owner == name}
     candidates = [column for column in columns if column not in linked.links]

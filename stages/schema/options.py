@@ -167,7 +167,7 @@ NODE_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "inductive", "folds", "edge_features"
 EDGE_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "time", "edge_features", "refit")
 GRAPH_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "graph", "edge_features")
 TASKS = {
-    "node": TaskInputs("nodes", "required", (*NODE_TASK_OPTIONS, "relation", "refit")),
+    "node": TaskInputs("nodes", "required", (*NODE_TASK_OPTIONS, "refit")),
     "embed": TaskInputs("nodes", "optional", NODE_TASK_OPTIONS, "embeddings", ["sage", "dgi"]),
     "edge": TaskInputs("edges", "required", EDGE_TASK_OPTIONS),
     "forecast": TaskInputs("edges", "required", EDGE_TASK_OPTIONS, forecast=True),
