@@ -51,12 +51,12 @@ def decode(file: TableFile, content: bytes) -> "TextFile":
     if not is_allowed or decoded.contains_replacement_characters:
         raise GraphmillError(
             f"{file.path} is not text in UTF-8 or {bom_encoding or fallback}. Save it as UTF-8, or "
-            "set `encoding`, for example to shift_jis."
+            "name its encoding, as in `encoding: shift_jis`."
         )
     if "\0" in characters:
         raise GraphmillError(
             f"{file.path} holds a zero byte, so it is not plain text. If it is a table in UTF-16, "
-            "set `encoding` to utf-16-le. If it is compressed, decompress it."
+            "set `encoding: utf-16-le`. If it is compressed, decompress it."
         )
     utf8 = decoded.detector.markup  # These are the original bytes, without a leading mark.
     # Concatenated files may each bring a byte-order mark.

@@ -185,9 +185,10 @@ def _decimal_mark(column: Column, cells: pa.Array, missing: np.ndarray, default:
     if default:
         return default
     # 1.234 is ambiguous only in a semicolon-separated file, and 1,234 in any file.
+    likelier, other = (",", ".") if column.table.semicolons else (".", ",")
     column.forbid(
         ~missing & full_match(cells, ".*[.,].*" if column.table.semicolons else ".*,.*"),
         "may hold a decimal mark or a thousands separator. Say which character is the decimal "
-        "mark, with `decimal`.",
+        f"mark, with `decimal: {likelier}` or `decimal: {other}`.",
     )
     return "."

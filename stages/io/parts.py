@@ -22,15 +22,16 @@ MONTH = (
 )
 # What distinguishes the names of parts: Spark's job id, a number or a month.
 PART_NUMBER = re.compile(
-    rf"[\da-f]{{8}}(?:-[\da-f]{{4}}){{3}}-[\da-f]{{12}}-c\d+|\d+|(?<![a-z])(?:{MONTH})(?![a-z])",
+    rf"[\da-f]{{8}}(?:-[\da-f]{{4}}){{3}}-[\da-f]{{12}}|\d+|(?<![a-z])(?:{MONTH})(?![a-z])",
     re.IGNORECASE,
 )
 
 
 def common_name(stem: str, folder: Path) -> str:
     """Name the table that a part belongs to. Parts that are only numbered take their folder's."""
-    name = re.sub(r"(?i)([\W_]+(part|chunk|q))?[\W_]*\0.*", "", PART_NUMBER.sub("\0", stem))
-    return folder.resolve().name if name in ("", "part") else name
+    numbering = r"(?i)(?:[\W_]+(?:part|chunk|q))?[\W_]*\0[\W_]*"
+    name = next(filter(None, re.split(numbering, PART_NUMBER.sub("\0", stem))), "part")
+    return folder.resolve().name if name == "part" else name
 
 
 def common_pattern(files: Sequence[Path]) -> str | None:
@@ -51,7 +52,8 @@ def are_parts(name: str, tables: Sequence[Table]) -> bool:
         return False
     key = tables[0].names[0]
     if not all(re.fullmatch(ID_WORD, word) for word in word_stems(key) - word_stems(name)):
-        return True  # The first column is not the table's own id.
+        # Without ids to compare, a name such as sensor1 is a table's own, unlike sensor-1.
+        return not re.match(rf"{re.escape(name)}\d(?!\d)", Path(tables[0].file).name)
     pairs = pairwise(table[key] for table in tables)
     return not any(
         len(a.distinct) == len(a.values) and match_rate(b, a.cells) > 0.5 for a, b in pairs

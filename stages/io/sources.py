@@ -178,9 +178,14 @@ def _open_file(settings: TableFile, expected_columns: Collection[str]) -> Table 
 def _open_parts(settings: TableFile, expected_columns: Collection[str]) -> Table | TextFile:
     """Open the files of a folder or of a glob pattern as one table."""
     # Spark writes an empty file for a partition without rows.
-    files = [file for file in part_files(settings.path) if _is_table(file) and file.stat().st_size]
-    if not files or any(format_of(file) in PARQUET for file in files):
+    files = [file for file in part_files(settings.path) if file.stat().st_size]
+    formats = set(map(format_of, files))
+    if formats.isdisjoint(FORMATS) or formats.intersection(PARQUET):
         return read_parquet(settings.path)
+    # A JSON file with one record is a part only among other JSON files.
+    files = files if len(formats) == 1 else _only_tables(files)
+    if not files:
+        raise GraphmillError(f"{settings.path} is a folder without tables.")
     require_table_fits(settings.path, sum(file.stat().st_size for file in files))
     if settings.header is None and not files[1:]:  # Only a second part would confirm a header.
         return _open_file(settings.model_copy(update={"path": str(files[0])}), expected_columns)
@@ -223,11 +228,7 @@ def discover_tables(
         files[name] = file
 
     candidates = [path for location in paths for path in _candidates(location)]
-    tables = [path for path in candidates if _is_table(path) or path in map(Path, paths)]
-    if skipped := [str(path) for path in candidates if path not in tables]:
-        log.warning(
-            "These are not tables in a known format, and are not read: %s.", ", ".join(skipped)
-        )
+    tables = _only_tables(candidates, explicit=list(map(Path, paths)))
     for name, path in _join_parts(tables, settings_for):
         if is_sqlite(path):
             for name, keys in declared_keys(path).items():
@@ -248,6 +249,14 @@ def _candidates(location: str) -> list[Path]:
     if not (files := part_files(location))[0].exists():
         raise GraphmillError(f"There is no file or folder {location}.")
     return files
+
+
+def _only_tables(paths: list[Path], explicit: Collection[Path] = ()) -> list[Path]:
+    """Return the paths that are tables or were named explicitly, and warn of the others."""
+    is_table = {path: path in explicit or _is_table(path) for path in paths}
+    if others := ", ".join(str(path) for path in paths if not is_table[path]):
+        log.warning("These are not tables in a known format, and are not read: %s.", others)
+    return list(filter(is_table.get, paths))
 
 
 def _join_parts(paths: list[Path], settings_for: Callable[..., TableFile]) -> list[tuple[str, str]]:
@@ -277,9 +286,15 @@ def _is_table(path: Path) -> bool:
         files = filter(Path.is_file, [*path.glob("*"), *path.glob("*=*/**/*")])
         parts = list(filter(_is_table, files))
         is_versioned = any(any(path.glob(metadata)) for metadata in VERSIONED_FORMATS.values())
-        is_parquet = any(part.suffix.lower() in PARQUET for part in parts)
-        return is_versioned or is_parquet or len({PART_NUMBER.sub("", p.name) for p in parts}) == 1
+        if is_versioned or any(part.suffix.lower() in PARQUET for part in parts):
+            return True
+        names = {PART_NUMBER.sub("", part.name) for part in parts}
+        return len(names) == 1 or len({_first_bytes(part).split(b"\n")[0] for part in parts}) == 1
     if format_of(path) == ".json":
-        with pa.input_stream(path) as stream:
-            return bool(JSON_RECORDS.match(stream.read(2**20)))
+        return bool(JSON_RECORDS.match(_first_bytes(path)))
     return format_of(path) in FORMATS or is_sqlite(path)
+
+
+def _first_bytes(path: Path) -> bytes:
+    with pa.input_stream(path) as stream:
+        return stream.read(2**16)

@@ -63,8 +63,8 @@ def _choose_sheet(settings: TableFile, sheets: dict[str, Sheet], expected: Colle
         if len(candidates) == 1:
             return candidates[0]
     raise GraphmillError(
-        f"{settings.path} has several sheets: {', '.join(sheets)}. Name one with "
-        f"`{'edges.sheet' if is_edge_table else 'sheet'}`."
+        f"{settings.path} has several sheets: {', '.join(sheets)}. Name one, as in "
+        f"`{'edges.sheet' if is_edge_table else 'sheet'}: {next(iter(sheets))}`."
     )
 
 

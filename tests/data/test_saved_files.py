@@ -249,7 +249,7 @@ def test_a_workbook_with_a_sheet_for_each_table():
         )
         NUMBERED_EDGES.to_excel(book, sheet_name="Ties", index=False)
     path = Path("book.xlsx")
-    assert "People, Ties. Name one with --edge-sheet" in refusal(path, path)
+    assert "People, Ties. Name one, as in --edge-sheet People" in refusal(path, path)
     printed = init(path, path, "--edge-sheet", "Ties")
     assert counts(printed) == (COUNT, COUNT)
     assert "size (number)" in printed

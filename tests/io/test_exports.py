@@ -74,6 +74,8 @@ def write_parts(orders, names):
         ["orders 2022-12.csv", "orders 2023-01.csv", "orders 2023-02.csv"],
         ["orders_Jan.csv", "orders_February.csv", "orders_March.csv"],
         [f"orders/part-0000{n}-{UUID}-c000.csv" for n in range(3)],
+        [f"{year}_orders.csv" for year in (2021, 2022, 2023)],
+        [f"orders{n}.csv" for n in (1, 2, 3)],
         [f"orders/part-0000{n}.json" for n in range(3)],
     ],
     ids=lambda names: names[0][:20],
@@ -81,6 +83,13 @@ def write_parts(orders, names):
 def test_numbered_files_are_one_table(orders, names):
     expected = plain_summary(orders)
     write_parts(orders, names)
+    assert summary() == expected
+
+
+def test_a_folder_of_files_with_one_header_is_a_table(orders):
+    expected = plain_summary(orders)
+    write_parts(orders, ["orders/early.csv", "orders/late.csv"])
+    orders[400:].to_csv("export/orders/latest.csv", index=False)
     assert summary() == expected
 
 
@@ -119,7 +128,8 @@ def test_different_tables_with_numbers_in_their_names_stay_apart(orders):
     for number in (1, 2):
         Path(f"export/level{number}.csv").write_text(f"id,name\n901,a{number}\n902,b{number}\n")
         Path(f"export/table{number}.csv").write_text(f"x,y{number}\nu{number},v\n")
-    assert "Not used: level1, level2, table1, table2\n" in init()
+        Path(f"export/sensor{number}.csv").write_text(f"place,unit\np{number},K\n")
+    assert "Not used: level1, level2, sensor1, sensor2, table1, table2\n" in init()
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "feather", "arrows"])
@@ -139,7 +149,7 @@ def test_whatever_is_not_read_is_named(orders):
     orders.rename(columns={"shop": ""}).to_csv("export/orders.csv", index=False)
     Path("export/old").mkdir()
     for name in ("visits.avro", "_staging.csv", "manifest.json", "old/a.csv", "old/b.csv"):
-        Path("export", name).write_text('{"a": 1}')
+        Path("export", name).write_text(f'{{"{name}": 1}}')
     printed = init()
     assert all(name in printed for name in ("visits.avro", "_staging", "manifest.json", "old"))
     assert "column 4 has no header" in printed
