@@ -10,10 +10,8 @@ from typing import Any, cast
 import jinja2
 import yaml
 
-from ..data.ingestion import training_graph
 from ..data.labels import count_missing
 from ..data.tables import primary_key
-from ..data.timing import untimed_tables
 from ..errors import GraphmillError
 from ..graph.database import Database
 from ..graph.record import Graph, Nodes
@@ -23,13 +21,12 @@ from ..schema.infer import InputTables, infer_schema
 from ..schema.labels import class_sizes
 from ..schema.options import InitOptions
 from ..schema.result import InferredSchema
-from ..settings.schema import TARGETS
 from ..settings.tables import COLUMN_SPLIT
 from ..settings.task import SplitSettings
 from ..study.naming import study_name
 from ..study.paths import REPORT_FOLDER
 from ..tasks.splits.times import make_splits
-from .new_study import new_study
+from .new_study import audited_study
 
 
 def init(tables: InputTables, options: InitOptions, out: Path, force: bool) -> None:
@@ -38,15 +35,12 @@ def init(tables: InputTables, options: InitOptions, out: Path, force: bool) -> N
     if out.exists() and not force:
         raise GraphmillError(f"{out} exists. Choose another name with --out, or pass --force.")
     reports = REPORT_FOLDER.format(study=study_name(out, Path()))
-    inferred = infer_schema(tables, options)
-    study = new_study(inferred, options)
+    study, inferred, graph = audited_study(infer_schema(tables, options), options)
     ((name, entry),) = study["datasets"].items()
-    # The graph is built, so that any error in the tables shows now and not during the run.
-    graph = training_graph(inferred.dataset())
     context = {"inferred": inferred, "study": study, "entry": entry, "graph": graph}
     adjacencies = [relation.edges for relation in graph.relations.values() if not relation.future]
     context["edge_count"] = sum(len(edges.indices) // (2 - edges.directed) for edges in adjacencies)
-    context |= _label_facts(inferred, graph) | _forecast_facts(inferred, graph, entry, options)
+    context |= _label_facts(inferred, graph) | _forecast_facts(inferred, graph, entry)
     environment = _environment(out.parent)
     text, summary = (
         environment.get_template(template).render(context)
@@ -79,19 +73,14 @@ def _label_facts(inferred: InferredSchema, graph: Graph) -> dict[str, Any]:
 
 
 def _forecast_facts(
-    inferred: InferredSchema, graph: Graph, entry: dict[str, Any], options: InitOptions
+    inferred: InferredSchema, graph: Graph, entry: dict[str, Any]
 ) -> dict[str, Any]:
-    """Return a forecast's split by time, and the tables without timestamps that may leak."""
+    """Return a forecast's split by time."""
     if not inferred.forecast:
-        return {"periods": None, "untimed": []}
+        return {"periods": None}
     split = SplitSettings(**entry["split"]) if "split" in entry else COLUMN_SPLIT
-    # A `time` that is a mapping takes the timestamp from the row that a foreign key refers to.
-    inheriting = [t.settings.type for t in inferred.nodes if isinstance(t.settings.time, dict)]
-    untimed = {*untimed_tables(graph.node_types), *inheriting} - {TARGETS}
-    for explicit in options.time:
-        untimed -= {name for name in untimed if explicit.startswith((f"{name}.", f"{name}="))}
     _, split_metadata = make_splits(cast(Database, graph), split, [(WHOLE_VIEW, WHOLE_VIEW)])
-    return {"periods": split_metadata, "untimed": sorted(untimed)}
+    return {"periods": split_metadata}
 
 
 def _environment(folder: Path) -> jinja2.Environment:

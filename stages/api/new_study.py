@@ -1,19 +1,65 @@
 """The study for an inferred schema: the dictionary that `fit` runs and `init` writes as YAML."""
 
+import logging
 import re
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+from ..audit.exclusion import audited_schema
 from ..data.tables import primary_key
 from ..errors import GraphmillError
+from ..graph.record import Graph
 from ..schema.options import TASKS, InitOptions
 from ..schema.result import InferredSchema, InferredTable
-from ..settings.tables import DATASET_NAME, FORECAST_SHARES, EdgeTable, NodeTable
+from ..settings.audit import HeldOut
+from ..settings.tables import COLUMN_SPLIT, DATASET_NAME, FORECAST_SHARES, EdgeTable, NodeTable
+from ..settings.task import EDGE_FRACTIONS, SplitSettings
 
 RANDOM_SPLIT_FRACTIONS = {"train": 0.6, "validation": 0.2}
 LEADING_KEYS = ("path", "type", "id", "source", "target")
 
+log = logging.getLogger(__name__)
+
+
+class AuditedStudy(NamedTuple):
+    """A study, with its schema and its graph as the leakage audit has left them."""
+
+    content: dict[str, Any]
+    inferred: InferredSchema
+    graph: Graph
+
+
+def audited_study(inferred: InferredSchema, options: InitOptions) -> AuditedStudy:
+    """Build the graph, so that any error in the tables shows now, and exclude what leaks."""
+    ((_, entry),) = _study(inferred, options)["datasets"].items()
+    labelled = inferred.table_with_label
+    if "split" in entry:
+        split: str | SplitSettings = SplitSettings(**{"validation": 0.1} | entry["split"])
+    elif labelled and labelled.settings.split:
+        split = COLUMN_SPLIT
+    else:
+        split = SplitSettings(train=EDGE_FRACTIONS[0], validation=EDGE_FRACTIONS[1])
+    level = TASKS[inferred.task].level
+    held_out = HeldOut(
+        split=split,
+        edges=level == "edges" or (level == "nodes" and not labelled),
+        relation=inferred.task_settings.get("relation"),
+    )
+    timed_tables = [re.split("[.=]", value)[0] for value in options.time]
+    explicit = [*(options.features or []), *(options.edge_features or []), *timed_tables]
+    inferred, graph = audited_schema(replace(inferred, trust=options.trust), held_out, explicit)
+    return AuditedStudy(_study(inferred, options), inferred, graph)
+
 
 def new_study(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
+    """Return the audited study, and warn of what was excluded."""
+    study = audited_study(inferred, options)
+    for name, evidence in study.inferred.leaks.items():
+        log.warning("%s %s, and is left out. `trust: %s` keeps it.", name, evidence, name)
+    return study.content
+
+
+def _study(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
     if options.name and not DATASET_NAME.fullmatch(options.name):
         raise GraphmillError("`name` may hold letters, digits, '-' and '_' only.")
     name = options.name or re.sub(r"\W+", "-", inferred.target).strip("-")[:100] or "graph"
@@ -67,7 +113,7 @@ def _dataset(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
         entry["metric"] = inferred.metric
     if options.inductive or (labelled and task.level == "nodes"):
         entry["inductive"] = options.inductive
-    return entry
+    return entry | {key: names for key in ("trust", "leaks") if (names := getattr(inferred, key))}
 
 
 def _table_settings(table: InferredTable, inferred: InferredSchema) -> dict[str, Any]:

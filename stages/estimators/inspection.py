@@ -137,6 +137,20 @@ def ablate(view: View, groups: list[FeatureGroup], examples: np.ndarray, impute:
     return replace(view, database=replace(database, node_types=tables))
 
 
+def without_columns(view: View, graph: Graph, columns: dict[str, list[str]]) -> View:
+    """Make some columns constant in all rows. `columns` has their names by table."""
+    if view.database:
+        groups = feature_groups(view)[1]
+        groups = [group for group in groups if group.column in columns.get(group.table, ())]
+        return ablate(view, groups, np.arange(len(view.visible)), impute_by_mean)
+    names = {name for table, cs in columns.items() for c in cs for name in (c, f"{table}: {c}")}
+    spans = [span for name, span in node_columns(graph).items() if name in names]
+    rows, indices = np.arange(len(view.visible)), np.concatenate([np.empty(0, int), *spans])
+    zeros = np.zeros((len(rows), len(indices)), np.float32)
+    features = with_values(view.features, rows, indices, zeros)
+    return replace(view, features=features)
+
+
 def impute_by_shuffling(features: FeatureMatrix, rows: np.ndarray) -> FeatureMatrix:
     return features[np.random.default_rng(0).permutation(rows)]
 

@@ -9,14 +9,10 @@ class AuditResult(Record):
     leaks:      the evidence against each table and column that was excluded
     trusted:    the same for those that were kept because the user trusts them
     unverified: by table, the feature columns that may have been written after the prediction time
-    undated:    the tables that are used although they have no timestamp
-    inheriting: the tables whose timestamps are taken from the rows that they refer to
     n_copies:   the number of labelled rows that duplicate another, and share its part of the split
     """
 
     leaks: dict[str, str] = {}
     trusted: dict[str, str] = {}
     unverified: dict[str, list[str]] = {}
-    undated: list[str] = []
-    inheriting: list[str] = []
     n_copies: int = 0

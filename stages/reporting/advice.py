@@ -4,6 +4,7 @@ from . import uncertainty
 from .entries import Entry
 from .formatting import counted, format_number, points
 from .leaderboard import Leaderboard, Selection
+from .leakage import describe_audit
 
 MAX_NAMED_TIES = 4
 METRIC_MEANINGS = {
@@ -34,7 +35,7 @@ def summary(board: Leaderboard) -> list[str]:
         return [f"{subject} finished, so there is nothing to recommend."]
     if not board.has_training_set:
         return [_describe_expressiveness(board)]
-    texts = [describe_quality(board), *_describe_forecast(board)]
+    texts = [describe_quality(board), *_describe_forecast(board), *describe_audit(board)]
     texts += [LATER_EDGES_WARNING if board.graph.later_edges else "", _describe_lists(board)]
     if warning := warning_on_constant(board):
         texts.insert(0, warning)
@@ -139,14 +140,15 @@ def _describe_forecast(board: Leaderboard) -> list[str]:
             f" The split dropped {counted(forecast.n_purged, 'example')} whose labels were not yet "
             "known when the next period began."
         )
-    if not forecast.untimed_tables:
-        return [text]
-    names = ", ".join(forecast.untimed_tables)
-    return [
-        text,
-        f"These tables have no timestamp column: {names}. If their rows were "
-        "added or changed later, they leak future information, and the score is too high.",
-    ]
+    if forecast.untimed_tables:
+        names = ", ".join(forecast.untimed_tables)
+        text += (
+            f" These tables have no timestamp column: {names}. Every example saw all their rows."
+        )
+    if forecast.inheriting_tables:
+        names = ", ".join(forecast.inheriting_tables)
+        text += f" The timestamps of {names} are a guess, inherited through a foreign key."
+    return [text]
 
 
 def _describe_lists(board: Leaderboard) -> str:

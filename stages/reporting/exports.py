@@ -4,11 +4,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from pyarrow import parquet
+
 from ..errors import GraphmillError
 from ..storage.artifact import Artifact, Metadata, read_provenance
 from ..storage.summaries import RecommendationSummary, read_summary
 from ..study import paths
 from .leaderboard import Leaderboard
+from .leakage import forecast_departure
 
 MODEL_FILE = Path(paths.MODEL).name
 LISTS_FILE = Path(paths.RECOMMENDATIONS).name
@@ -67,6 +70,17 @@ def find_lists(folder: Path, boards: list[Leaderboard]) -> dict[str, Recommendat
         if is_current and LISTS_FILE in board.problem.exports:
             summaries[board.problem.name] = read_summary(subfolder / LISTS_FILE)
     return {dataset: summary for dataset, summary in summaries.items() if summary}
+
+
+def find_departures(folder: Path, boards: list[Leaderboard]) -> dict[str, str]:
+    """Return the warning on each winner's forecast that is far from recent labels, by data set."""
+    warnings = {}
+    for board in (board for board in boards if board.is_forecast):
+        path = folder / board.problem.name / "predictions.parquet"
+        is_current = _is_winner(board, read_provenance(path.with_name(MODEL_FILE)))
+        if is_current and path.is_file() and "label" in parquet.read_schema(path).names:
+            warnings[board.problem.name] = forecast_departure(path)
+    return {dataset: warning for dataset, warning in warnings.items() if warning}
 
 
 def _is_winner(board: Leaderboard, provenance: Metadata | None) -> bool:

@@ -53,6 +53,7 @@ def page(
     boards: list[Leaderboard],
     exports: Exports | None = None,
     lists: dict[str, RecommendationSummary] | None = None,
+    departures: dict[str, str] | None = None,
 ) -> str:
     """Render the HTML. It links to the exported files only if `exports` is given."""
     entries = [entry for board in boards for entry in board.entries]
@@ -64,6 +65,7 @@ def page(
         boards=boards,
         exports=exports,
         lists=lists or {},
+        departures=departures or {},
         command=command(manifest),
         versions=sorted(versions),
         machines=sorted(machines),

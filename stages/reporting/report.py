@@ -1,5 +1,6 @@
 """A study's results in memory, and as tables with a row for each seed or each configuration."""
 
+import logging
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,8 +14,10 @@ from ..storage.runs import Run, read_run
 from ..storage.summaries import RecommendationSummary
 from ..study import paths
 from .entries import Entry
-from .exports import find_lists
+from .exports import find_departures, find_lists
 from .leaderboard import Leaderboard, leaderboards
+
+log = logging.getLogger(__name__)
 
 STRING = pa.string()
 INTEGER = pa.int64()
@@ -83,6 +86,7 @@ class Report:
     manifest: Manifest
     boards: list[Leaderboard]
     lists: dict[str, RecommendationSummary]
+    departures: dict[str, str]
 
     @cached_property
     def leaderboard(self) -> pa.Table:
@@ -93,7 +97,7 @@ class Report:
         """Render the report as a standalone HTML page."""
         from .rendering import page  # imports matplotlib, which is slow
 
-        return page(self.manifest, self.boards, lists=self.lists)
+        return page(self.manifest, self.boards, lists=self.lists, departures=self.departures)
 
 
 def load_report(folder: str | Path, study: str) -> Report:
@@ -101,8 +105,11 @@ def load_report(folder: str | Path, study: str) -> Report:
     root = Path(folder)
     manifest = read_manifest(root / paths.manifest_path(study))
     boards = leaderboards(manifest, root, _read_run_into_memory)
-    lists = find_lists(root / paths.REPORT_FOLDER.format(study=study), boards)
-    return Report(manifest, boards, lists)
+    reports = root / paths.REPORT_FOLDER.format(study=study)
+    departures = find_departures(reports, boards)
+    for warning in departures.values():
+        log.warning("%s", warning)
+    return Report(manifest, boards, find_lists(reports, boards), departures)
 
 
 def _read_run_into_memory(path: Path) -> Run:

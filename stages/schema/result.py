@@ -41,6 +41,7 @@ class InferredSchema:
     task_settings: the settings of the task that depend on the data
     target_table:  the table of `targets` in a forecast, or of `graphs` in a collection
     derived:       how a forecast's labels are derived, if no table holds them
+    trust, leaks:  the names that the leakage audit must keep, and those that it has excluded
     unused_tables: the tables that no foreign key connects to the others
     """
 
@@ -53,6 +54,8 @@ class InferredSchema:
     forecast: bool = False
     metric: str | None = None
     task_settings: dict[str, Any] = field(default_factory=dict)
+    trust: list[str] = field(default_factory=list)
+    leaks: dict[str, str] = field(default_factory=dict)
     unused_tables: Sequence[str] = ()
 
     @property
@@ -73,6 +76,7 @@ class InferredSchema:
             targets=labels if isinstance(labels, TargetTable) else self.derived,
             graphs=None if isinstance(labels, TargetTable) else labels,
             forecast=self.forecast,
+            trust=self.trust,
         )
 
     def dataset(self) -> Dataset:

@@ -18,6 +18,8 @@ CLASS_METRICS = ("accuracy", "micro_f1", "macro_f1", "roc_auc")
 LINK_METRICS = ("recall", "mrr")
 PAIR_METRICS = ("roc_auc", "average_precision", "hits")
 USER_METRICS = ("ndcg", "recall", "precision", "hit_rate", "mrr")
+# The default fractions of labelled edges for training and for validation.
+EDGE_FRACTIONS = (0.8, 0.1)
 
 
 class Level(StrEnum):

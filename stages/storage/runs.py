@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
+from ..graph.audit import AuditResult
 from ..settings.manifest import ConfigurationInfo
 from ..settings.method import Goal
 from ..settings.strict import Record, stored_as
@@ -48,12 +49,14 @@ class ForecastProtocol(Record):
 
     n_purged: the examples removed because their labels were not known when the next period began
     frozen: whether test examples saw no rows from the test period
-    untimed_tables: the tables that have features or foreign keys, but no timestamp column
+    untimed_tables: the tables that have features or foreign keys, but no timestamp
+    inheriting_tables: those that take their timestamps from the rows that they refer to
     """
 
     n_purged: int = stored_as("dropped")
     frozen: bool
     untimed_tables: list[str] = stored_as("untimed")
+    inheriting_tables: list[str] = []
 
 
 class GraphStatistics(Record):
@@ -90,6 +93,7 @@ class GraphStatistics(Record):
     sizes: tuple[int, int, int]
     periods: dict[str, tuple[str, str]] = {}
     later_edges: bool = False
+    audit: AuditResult | None = None
     forecast: ForecastProtocol | None = None
 
     label_kind: str | None = None

@@ -27,12 +27,21 @@ class Importance(Record):
     rise: float
 
 
+class Ablation(Record):
+    """A model's held-out metric with all columns, and when it is trained without some."""
+
+    model: str
+    full: float
+    reduced: float
+
+
 class Importances(Record):
     """The column importances of the named `model`, or the `reason` why none were computed."""
 
     model: str
     columns: list[Importance] = []
     reason: str | None = None
+    without_unverified: Ablation | None = None
 
 
 def write_importances(path: str | Path, importances: Importances, provenance: Metadata) -> None:

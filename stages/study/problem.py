@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..datasets.catalogue import CatalogueEntry, catalogue
 from ..graph.view import FROZEN_VIEW, WHOLE_VIEW
+from ..settings.audit import HeldOut
 from ..settings.registry import list_modules, load
 from ..settings.strict import Strict
 from ..settings.tables import DATASET_NAME, DEFAULT_METRICS, FORECAST_SHARES
@@ -101,6 +102,8 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     reader = load("datasets.readers", entry.reader).Settings
     inductive = {"inductive": dataset.inductive} if "inductive" in reader.model_fields else {}
     options = entry.options | dataset.options | inductive
+    if "held_out" in reader.model_fields:
+        options["held_out"] = _held_out(task, protocol, split)
     predicts_edges = label_level(task_name) is Level.PAIR
     label_metric = DEFAULT_METRICS[entry.edge_labels] if predicts_edges else entry.metric
     user_data_metric = protocol.user_metric if user_files.digests else None
@@ -118,6 +121,17 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
         user_files=user_files.digests,
         freezes_history=(dataset.history or entry.history) == "frozen",
         has_ambiguous_task=user_files.has_ambiguous_task,
+    )
+
+
+def _held_out(task: TaskSettings, protocol: EvaluationProtocol, split: Split) -> HeldOut:
+    # Without labels the split does not matter to the audit, so problems can share their graph.
+    has_labels = task.supervised or not protocol.holds_out_edges
+    return HeldOut(
+        split=split if has_labels else SplitSettings(),
+        edges=protocol.holds_out_edges,
+        relation=protocol.options.get("relation"),
+        node_type=protocol.options.get("transfer_to"),
     )
 
 

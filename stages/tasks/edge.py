@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from ..graph.record import Role
 from ..nn.network import Pairing
-from ..settings.task import EvaluationProtocol, Level, RelationSettings
+from ..settings.task import EDGE_FRACTIONS, EvaluationProtocol, Level, RelationSettings
 from .base import LabelBatch, Outputs, TaskInput, indexed_batch
 from .objectives.kinds import Objective
 from .pairs import PairTask
@@ -16,7 +16,7 @@ class Settings(RelationSettings):
     supervised = True
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:
-        return EvaluationProtocol("edges", {"relation": self.relation}, (0.8, 0.1))
+        return EvaluationProtocol("edges", {"relation": self.relation}, EDGE_FRACTIONS)
 
 
 class Task(PairTask):

@@ -5,7 +5,6 @@ from typing import cast
 
 import numpy as np
 
-from ..data.timing import untimed_tables
 from ..graph.database import Database
 from ..graph.flatten import flatten
 from ..graph.record import Adjacency, Graph, Nodes, is_known
@@ -25,6 +24,7 @@ def describe(graph: Graph, split: Split) -> GraphStatistics:
     fields = _graph_fields(graph, split) if graph.relations else _table_fields(graph, split)
     return GraphStatistics(
         types={name: len(nodes) for name, nodes in graph.node_types.items()},
+        audit=graph.audit,
         split_kind=metadata.of,
         split=metadata.name,
         n_splits=len(metadata.views),
@@ -65,7 +65,11 @@ def _table_fields(graph: Graph, split: Split) -> Metadata:
     metadata = split.metadata
     tables = graph.node_types
     foreign_keys = [key for nodes in tables.values() for key in nodes.links.values()]
-    untimed = untimed_tables(tables)
+    untimed = [name for name, n in tables.items() if n.times is None and (n.links or n.cells)]
+    settings = {name: nodes.encoding.table for name, nodes in tables.items()}
+    inheriting = [
+        name for name, table in settings.items() if table and isinstance(table.time, dict)
+    ]
     return {
         "n_nodes": sum(map(len, tables.values())),
         "n_edges": sum(int(np.count_nonzero(key.rows >= 0)) for key in foreign_keys),
@@ -73,7 +77,10 @@ def _table_fields(graph: Graph, split: Split) -> Metadata:
         "cleaning_counts": graph.cleaning_counts,
         "warnings": graph.warnings,
         "forecast": ForecastProtocol(
-            n_purged=metadata.dropped, frozen=metadata.frozen, untimed_tables=untimed
+            n_purged=metadata.dropped,
+            frozen=metadata.frozen,
+            untimed_tables=untimed,
+            inheriting_tables=inheriting,
         ),
         "label_kind": cast(Database, graph).examples.label_kind,
         "logarithm": metadata.logarithm,

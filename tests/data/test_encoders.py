@@ -216,11 +216,11 @@ def test_suspect_columns_get_a_warning_and_others_none(caplog):
     nodes["email"] = nodes.id + "@example.org"
     nodes["constant"] = "same"
     read(nodes, edges)
-    assert sorted(record.message.split(". ")[0] for record in caplog.records) == [
-        "nodes.csv, column 'code' may leak the label",
+    assert sorted({record.message.split(". ")[0] for record in caplog.records}) == [
+        "node.code is a copy of the label, and is left out.",
+        "node.renamed is a copy of the label, and is left out.",
         "nodes.csv, column 'constant' is the same in every row, and is left out.",
         "nodes.csv, column 'email' is unique per row",
-        "nodes.csv, column 'renamed' may leak the label",
     ]
 
 

@@ -106,6 +106,7 @@ def dataset(origin, directed=True):
         "unknown_nodes": "add",
     }
     entry = {"nodes": nodes, "edges": payments | (label if origin == "edges" else {})}
+    entry["trust"] = ["items"]  # not every order has one
     if origin == "targets":
         entry["targets"] = label | {
             "path": "targets.csv",

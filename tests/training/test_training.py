@@ -173,7 +173,7 @@ def test_numeric_target_is_learned_in_its_own_units(folder):
 
 
 def test_a_metric_must_suit_the_labels(folder):
-    with pytest.raises(GraphmillError, match="r2 does not suit a multiclass label"):
+    with pytest.raises(GraphmillError, match="'r2' does not apply to a multiclass label"):
         run_job(training_job(models=["mlp"], dataset=SMALL | {"metric": "r2"}))
 
 

@@ -2,14 +2,18 @@
 
 from pathlib import Path
 
-from ...data.dataset import Dataset
-from ...data.ingestion import training_graph
+from ...audit.exclusion import audited_graph
 from ...graph.record import Graph
 from ...io.sources import NO_SOURCES, Sources
-from ...settings.schema import Schema as Settings
+from ...settings.audit import HeldOut
+from ...settings.schema import Schema
+
+
+class Settings(Schema):
+    held_out: HeldOut = HeldOut()
 
 
 def read(settings: Settings, files: list[Path], sources: Sources = NO_SOURCES) -> Graph:
-    graph = training_graph(Dataset.read(settings, sources))
+    graph = audited_graph(settings, settings.held_out, sources)
     # Raw cells are needed only where each split fits its own encoders.
     return graph if settings.inductive or settings.forecast else graph.without_cells()

@@ -24,6 +24,10 @@ def make_splits(
         return {"owners": graph_index}, SplitMetadata(name="none", sizes=sizes)
     if not graphs.is_labelled.any():
         raise GraphmillError("The graphs have no labels. Give a table of them under `graphs`.")
-    roles = graphs.splits[split] if isinstance(split, str) else random_splits(graphs, split)
+    roles = (
+        graphs.splits[split]
+        if isinstance(split, str)
+        else random_splits(graphs, split, originals=graph.originals)
+    )
     arrays = {"owners": graph_index, "roles": roles, "targets": graphs.labels}
     return arrays, split_metadata(graphs, split, roles, "graphs")

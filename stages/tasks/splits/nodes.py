@@ -36,7 +36,9 @@ def make_splits(
         subject = f"No type other than {transfer_to} has" if transfer_to else "The graph has no"
         raise GraphmillError(f"{subject} labels, so there is nothing to learn on its nodes.")
     roles = (
-        nodes.splits[split] if isinstance(split, str) else random_splits(nodes, split, is_usable)
+        nodes.splits[split]
+        if isinstance(split, str)
+        else random_splits(nodes, split, is_usable, graph.originals)
     )
     roles = roles * is_usable
     if transfer_to:
@@ -132,13 +134,21 @@ def _transfer_edges(edges: Adjacency, in_transfer_type: np.ndarray, roles: np.nd
 
 
 def random_splits(
-    nodes: Nodes, settings: SplitSettings, mask: np.ndarray | None = None
+    nodes: Nodes,
+    settings: SplitSettings,
+    mask: np.ndarray | None = None,
+    originals: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return (splits, n) int8 roles for the labelled rows, or those in `mask`.
 
-    Only classes are stratified. Regression and multilabel examples form a single stratum.
+    Only classes are stratified. Regression and multilabel examples form a single stratum. A
+    duplicate row takes the role of its row in `originals`.
     """
-    labelled_rows = np.flatnonzero(nodes.is_labelled if mask is None else mask)
+    mask = nodes.is_labelled if mask is None else mask
+    if originals is not None:
+        is_original = originals == np.arange(len(nodes))
+        return random_splits(nodes, settings, mask & is_original)[:, originals]
+    labelled_rows = np.flatnonzero(mask)
     is_stratified = nodes.label_kind == "classification"
     strata = nodes.labels[labelled_rows] if is_stratified else np.zeros(len(labelled_rows), int)
     if settings.folds:

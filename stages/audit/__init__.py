@@ -1,0 +1,1 @@
+"""The leakage audit of a user's tables, which `init`, `fit` and `run` share."""

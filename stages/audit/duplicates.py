@@ -1,0 +1,86 @@
+"""Finding labelled rows that are copies of each other, so that the split keeps them together."""
+
+import numpy as np
+from scipy import sparse
+
+from ..encoders.base import FeatureMatrix
+from ..graph.pairs import hash_keys
+from ..graph.record import Graph, Nodes, Role
+
+# Copies matter from this fraction of any class on.
+MIN_FRACTION = 0.05
+# Rows that are equal more often than this are a common case, and no accident of the export.
+MAX_COPIES = 10
+# A text, vector or matrix row with this many non-zeros is never equal to another by chance.
+MIN_NONZEROS = 4
+
+
+def original_rows(nodes: Nodes) -> np.ndarray | None:
+    """Return (n,) the first row with the same features as each, or None if copies do not matter."""
+    rows = np.flatnonzero(nodes.is_labelled)
+    if nodes.encoding.stand_in or not len(rows):
+        return None
+    originals = _originals(nodes, rows, _row_hashes(nodes.features)[rows])
+    if originals is None:
+        return None
+    # Rows with few distinct values are equal by chance. Shuffling each column shows how often.
+    random = np.random.default_rng(0)
+    width = nodes.features.shape[1]
+    shuffled = np.zeros(len(rows))
+    for span in (*nodes.encoding.spans().values(), np.arange(width - nodes.encoding.matrix, width)):
+        x = nodes.features[rows][:, span]
+        is_rich = np.asarray((x != 0).sum(axis=1)) >= MIN_NONZEROS
+        hashes = np.where(is_rich, random.random(len(rows)), _row_hashes(x))
+        shuffled += random.random() * random.permutation(hashes)
+    n_copies = np.count_nonzero(originals != np.arange(len(nodes)))
+    return originals if n_copies > 4 * (len(rows) - len(np.unique(shuffled))) else None
+
+
+def original_graphs(graph: Graph) -> np.ndarray | None:
+    """Return the same for a collection, comparing graphs by a Weisfeiler-Lehman hash."""
+    assert graph.collection
+    graphs, edges = graph.collection.graphs, graph.edges
+    has_features = graph.nodes.encoding.stand_in != "ids"
+    colours = hash_keys(1 + has_features * _row_hashes(graph.nodes.features).view(np.uint64))
+    bonds = np.uint64(0) if edges.features is None else _row_hashes(edges.features).view(np.uint64)
+    for _ in range(3):
+        totals = colours.copy()
+        np.add.at(totals, edges.targets(), hash_keys(colours[edges.indices] + bonds))
+        colours = hash_keys(totals)
+    hashes = _row_hashes(graphs.features).view(np.uint64)
+    np.add.at(hashes, graph.collection.graph_index, colours)
+    rows = np.flatnonzero(graphs.is_labelled)
+    return _originals(graphs, rows, hashes[rows]) if len(rows) else None
+
+
+def without_earlier_copies(roles: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """Unassign the rows of a predefined split, (1, n), that have a copy in a later part."""
+    latest = np.zeros(len(originals), np.int8)
+    np.maximum.at(latest, originals, roles[0])
+    return np.where(roles == latest[originals], roles, Role.NONE).astype(np.int8)
+
+
+def _row_hashes(x: FeatureMatrix) -> np.ndarray:
+    """Return a random projection of each row, without BLAS, which rounds equal rows unequally."""
+    weights = np.random.default_rng(0).random(x.shape[1])
+    return x @ weights if sparse.issparse(x) else np.einsum("ij,j->i", x, weights)
+
+
+def _originals(nodes: Nodes, rows: np.ndarray, hashes: np.ndarray) -> np.ndarray | None:
+    """Group the labelled `rows` by their hashes, if equal rows are many and share their labels."""
+    _, first, groups, sizes = np.unique(hashes, True, True, True)
+    originals = np.arange(len(nodes), dtype=np.int32)
+    originals[rows] = np.where(sizes[groups] <= MAX_COPIES, rows[first[groups]], rows)
+    copies = rows[originals[rows] != rows]
+    if len(copies) < MAX_COPIES:
+        return None
+    labels = nodes.labels.reshape(len(nodes), -1)
+    agreement = (labels[copies] == labels[originals[copies]]).all(axis=1).mean()
+    strata = nodes.labels if nodes.label_kind == "classification" else np.zeros(len(nodes), int)
+    counts = np.bincount(strata[copies], minlength=strata.max() + 1)
+    fractions = counts / np.bincount(strata[rows]).clip(min=1) * (counts >= MAX_COPIES)
+    return (
+        originals
+        if agreement >= 0.9 and max(fractions.max(), len(copies) / len(rows)) >= MIN_FRACTION
+        else None
+    )

@@ -1,0 +1,99 @@
+"""The labels that the audit may read, which are those outside the test set."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..graph.database import Database
+from ..graph.flatten import flatten
+from ..graph.pairs import pair_keys
+from ..graph.record import Graph, Nodes, Role, is_known
+from ..settings.audit import HeldOut
+from ..settings.tables import COLUMN_SPLIT
+from ..settings.task import SplitSettings
+from ..tasks.splits.nodes import random_splits
+from ..tasks.splits.pairs import PairSplit
+from .statistics import ranks
+from .tables import GRAPHS, MAX_LEVELS, SAMPLE_ROWS, AuditedTable, Tables
+
+Split = str | SplitSettings
+
+
+class Examples(NamedTuple):
+    """The table that has the labels, with (n,) masks of the usable and of the unlabelled rows."""
+
+    table: AuditedTable
+    labels: np.ndarray
+    is_usable: np.ndarray
+    is_unlabelled: np.ndarray
+
+    def label_matrix(self, rows: np.ndarray) -> np.ndarray:
+        """Return (n, k) floats: the ranks of numbers, or indicators of the most common classes."""
+        labels = self.labels[rows]
+        if labels.dtype.kind == "f":
+            return ranks(labels)[:, None]
+        if labels.ndim == 1:
+            labels = labels[:, None] == np.unique(labels)
+        return labels[:, np.argsort(-labels.sum(axis=0), kind="stable")[:MAX_LEVELS]].astype(float)
+
+    def sample(self, mask: np.ndarray) -> np.ndarray:
+        """Return the ascending indices of random rows of an (n,) mask."""
+        rows = np.flatnonzero(mask)
+        size = min(SAMPLE_ROWS, len(rows))
+        return np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+
+
+def forecast_examples(database: Database, tables: Tables, split: Split) -> Examples:
+    nodes, times = database.examples, database.example_times
+    if isinstance(split, str):
+        is_test = nodes.splits[split][0] == Role.TEST
+    else:  # the test period starts at this quantile or later
+        fraction = split.train + split.validation
+        is_test = times >= np.quantile(times[nodes.is_labelled], fraction, method="lower")
+    return _examples(tables[database.forecast.table], nodes.labels, is_test)
+
+
+def node_examples(graph: Graph, tables: Tables, held_out: HeldOut) -> Iterator[Examples]:
+    """Yield the examples of each labelled node type, or those of a collection's graphs."""
+    if GRAPHS in tables and graph.collection:
+        graphs = graph.collection.graphs
+        yield _examples(
+            tables[GRAPHS], graphs.labels, _is_test(graphs, held_out.split, graph.originals)
+        )
+        return
+    labelled = [name for name, nodes in graph.node_types.items() if nodes.is_labelled.any()]
+    labelled = [name for name in labelled if name != held_out.node_type]
+    if labelled and any(table.features for table in tables.values()):
+        nodes = flatten(graph).nodes
+        mask = np.isin(graph.types, list(map(list(graph.node_types).index, labelled)))
+        is_test = _is_test(nodes, held_out.split, graph.originals, mask & nodes.is_labelled)
+        for name in labelled:
+            yield _examples(tables[name], graph.node_types[name].labels, is_test[graph.span(name)])
+
+
+def edge_examples(graph: Graph, tables: Tables, name: str, held_out: HeldOut) -> Iterator[Examples]:
+    """Yield the examples of a relation, if it has labels."""
+    events, split = graph.events(name), held_out.split
+    if events.labels is None or isinstance(split, str):
+        return
+    splitter = PairSplit(graph, name, split)
+    assert splitter.examples.labels is not None
+    is_test = splitter.roles(0, is_known(splitter.examples.labels)) == Role.TEST
+    if splitter.times is None:
+        is_test = np.isin(*(pair_keys(p, False) for p in (events.pairs(), splitter.pairs[is_test])))
+    else:
+        is_test = events.times >= splitter.times[is_test].min()
+    yield _examples(tables[name], events.labels, is_test)
+
+
+def _is_test(
+    nodes: Nodes, split: Split, originals: np.ndarray | None, mask: np.ndarray | None = None
+) -> np.ndarray:
+    if isinstance(split, str):
+        return nodes.splits[COLUMN_SPLIT][0] == Role.TEST
+    return random_splits(nodes, split, mask, originals)[0] == Role.TEST
+
+
+def _examples(table: AuditedTable, labels: np.ndarray, is_test: np.ndarray) -> Examples:
+    return Examples(table, labels, is_known(labels) & ~is_test, ~is_known(labels))

@@ -1,0 +1,160 @@
+"""Acting on the audit's findings: what is not trusted is excluded, or refused if it is explicit."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ..data.dataset import Dataset
+from ..data.ingestion import training_graph
+from ..errors import GraphmillError, unknown
+from ..graph.record import Graph
+from ..io.sources import Sources
+from ..io.vocabulary import normalise_name
+from ..schema.result import InferredSchema, InferredTable
+from ..settings.audit import HeldOut
+from ..settings.schema import TARGETS, Schema
+from ..settings.tables import EdgeTable, TableFile
+from .findings import Audit, audit
+from .tables import GRAPHS, Finding, Tables
+
+Settings = TypeVar("Settings", bound=TableFile)
+
+log = logging.getLogger(__name__)
+
+
+def audited_graph(schema: Schema, held_out: HeldOut, sources: Sources) -> Graph:
+    """Build a study's graph. A suspect is excluded if it is a feature by default, else refused."""
+    schema = _with_trusted_features(schema)
+    while True:
+        dataset = Dataset.read(schema, sources)
+        result = audit(dataset, training_graph(dataset), held_out)
+        if not (suspects := _untrusted(result, schema.trust)):
+            return _with_evidence(result, schema.leaks)
+        implicit = {table.type for table in schema.nodes if table.features is None}
+        _refuse(
+            [f for f in suspects if f.table not in implicit or not _is_feature(f, result.tables)]
+        )
+        for finding in suspects:
+            log.warning("%s %s, and is left out.", finding.name, finding.evidence)
+        nodes = []
+        for table in schema.nodes:
+            leaking = [finding.column for finding in suspects if finding.table == table.type]
+            features = [name for name in result.tables[table.type].features if name not in leaking]
+            nodes.append(table.model_copy(update={"features": features}) if leaking else table)
+        leaks = schema.leaks | {finding.name: finding.evidence for finding in suspects}
+        schema = schema.model_copy(update={"nodes": nodes, "leaks": leaks})
+
+
+def audited_schema(
+    inferred: InferredSchema, held_out: HeldOut, explicit: Collection[str]
+) -> tuple[InferredSchema, Graph]:
+    """Remove the suspects from an inferred schema, but refuse an `explicit` feature or table."""
+    while True:
+        dataset = inferred.dataset()
+        result = audit(dataset, training_graph(dataset), held_out)
+        # To say when a table's rows were created is to vouch for it.
+        vouched = [f.name for f in result.findings.values() if not f.column and f.table in explicit]
+        inferred = replace(inferred, trust=list(dict.fromkeys([*inferred.trust, *vouched])))
+        if not (suspects := _untrusted(result, inferred.trust)):
+            return inferred, _with_evidence(result, inferred.leaks)
+        _refuse([finding for finding in suspects if finding.column in explicit])
+        inferred = _without(inferred, suspects)
+
+
+def _untrusted(result: Audit, trust: list[str]) -> list[Finding]:
+    names = [*result.tables]
+    for table in result.tables.values():
+        names += [name for c in table.source.named for name in (c, f"{table.name}.{c}")]
+    for name in trust:
+        if normalise_name(name) not in map(normalise_name, names):
+            raise GraphmillError(f"`trust`: {unknown('table or column', name, names)}")
+    trusted = set(map(normalise_name, trust))
+    return [
+        finding
+        for name, finding in result.findings.items()
+        if not trusted & set(map(normalise_name, (name, finding.table, finding.column or name)))
+        if not (finding.column and finding.table in result.findings)
+    ]
+
+
+def _with_evidence(result: Audit, leaks: dict[str, str]) -> Graph:
+    """Record what was excluded, and what was kept on trust, in a graph that has no suspect left."""
+    assert result.graph.audit
+    trusted = {name: finding.evidence for name, finding in result.findings.items()}
+    leaks = {name: evidence for name, evidence in leaks.items() if name not in trusted}
+    evidence = {"leaks": leaks, "trusted": trusted}
+    return replace(result.graph, audit=result.graph.audit.model_copy(update=evidence))
+
+
+def _is_feature(finding: Finding, tables: Tables) -> bool:
+    return finding.column in tables[finding.table].features
+
+
+def _refuse(findings: list[Finding]) -> None:
+    if findings:
+        lines = "".join(f"\n  {finding.name} {finding.evidence}." for finding in findings)
+        raise GraphmillError(
+            f"The leakage audit suspects what is listed explicitly:{lines}\nRemove each, or keep "
+            f"one that is known at prediction time with `trust: {findings[0].name}`."
+        )
+
+
+def _with_trusted_features(schema: Schema) -> Schema:
+    """Restore the columns that `init` excluded, and that the study has trusted since."""
+
+    def restored(table: Any, name: str) -> Any:
+        leaks = (leak for leak in schema.leaks if leak.startswith(f"{name}."))
+        columns = (leak.removeprefix(f"{name}.") for leak in leaks)
+        trusted = [c for c in columns if {c, name, f"{name}.{c}"} & set(schema.trust)]
+        if not trusted or table.features is None:
+            return table
+        return table.model_copy(update={"features": list(dict.fromkeys(table.features + trusted))})
+
+    labels = {key: getattr(schema, key) for key in (TARGETS, GRAPHS)}
+    return schema.model_copy(
+        update={key: restored(t, key) for key, t in labels.items() if isinstance(t, TableFile)}
+        | {"nodes": [restored(table, table.type) for table in schema.nodes]}
+        | {"edges": [restored(table, table.name) for table in schema.edges]}
+    )
+
+
+def _without(inferred: InferredSchema, suspects: list[Finding]) -> InferredSchema:
+    """Remove columns, foreign keys and tables, and the tables that depended on those."""
+
+    def reduced(table: InferredTable, name: str) -> InferredTable:
+        columns = {finding.column for finding in suspects if finding.table == name}
+        settings = table.settings
+        changes: dict[str, Any] = {}
+        for key in ("links", "references", "kinds"):
+            if values := getattr(settings, key, None):
+                changes[key] = {k: value for k, value in values.items() if k not in columns}
+        if settings.features:
+            changes["features"] = [column for column in settings.features if column not in columns]
+        if isinstance(settings, EdgeTable):
+            changes |= {
+                key: None for key in ("weight", "relation") if getattr(settings, key) in columns
+            }
+        kinds = {column: kind for column, kind in table.kinds.items() if column not in columns}
+        return replace(table.with_settings(**changes), kinds=kinds)
+
+    nodes = {t.settings.type: reduced(t, t.settings.type) for t in inferred.nodes}
+    removed = {finding.table for finding in suspects if not finding.column}
+    for _ in nodes:  # a row needs its parents, and a parent is of use only with its children
+        removed |= {n for n, t in nodes.items() if removed & set(t.settings.links.values())}
+        used = [t.settings for name, t in nodes.items() if name not in removed]
+        parents = {parent for table in used for parent in table.links.values()}
+        entity = getattr(inferred.schema.targets, "type", None)
+        isolated = {
+            t.type for t in used if not (t.links or t.label or t.type in (*parents, entity))
+        }
+        removed |= isolated if removed else set()
+    labels = inferred.target_table
+    return replace(
+        inferred,
+        nodes=[table for name, table in nodes.items() if name not in removed],
+        edges=[reduced(table, table.settings.name) for table in inferred.edges],
+        target_table=labels and reduced(labels, TARGETS if inferred.forecast else GRAPHS),
+        leaks=inferred.leaks | {finding.name: finding.evidence for finding in suspects},
+        unused_tables=sorted({*inferred.unused_tables, *removed} - {f.name for f in suspects}),
+    )

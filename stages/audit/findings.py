@@ -1,0 +1,170 @@
+"""Running every test of the audit on a data set and its graph."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..graph.audit import AuditResult
+from ..graph.database import Database
+from ..graph.record import Graph
+from ..settings.audit import HeldOut
+from ..settings.schema import DerivedTargets
+from ..settings.tables import COLUMN_SPLIT
+from .aggregates import aggregate_findings, row_aggregates
+from .duplicates import original_graphs, original_rows, without_earlier_copies
+from .examples import Examples, edge_examples, forecast_examples, node_examples
+from .label_aggregates import label_aggregate_findings
+from .labels import label_findings
+from .recency import recency_findings
+from .routes import Route, routes
+from .tables import GRAPHS, Finding, Tables, Values, is_later, static_tables, temporal_tables
+from .undated import ancestors, undated_findings
+from .updates import late_key_findings, update_findings
+
+# An aggregate leaks if at least this fraction of its rows is later than their parent.
+MIN_LATER_FRACTION = 0.25
+
+
+class Audit(NamedTuple):
+    """The suspect tables and columns by name, and the graph with the rest of the audit's result."""
+
+    findings: dict[str, Finding]
+    tables: Tables
+    graph: Graph
+
+
+def audit(dataset: Dataset, graph: Graph, held_out: HeldOut) -> Audit:
+    if dataset.schema.forecast:
+        tables = temporal_tables(dataset, graph)
+        examples = [forecast_examples(cast(Database, graph), tables, held_out.split)]
+        findings = list(_temporal_findings(dataset, cast(Database, graph), tables))
+        result = _assumptions(tables, examples[0])
+    else:
+        relations = list(graph.message_relations) if held_out.edges else []
+        relations = [name for name in relations if held_out.relation in (None, name)]
+        if not any(nodes.encoding.columns for nodes in graph.node_types.values()):
+            relations = [name for name in relations if graph.relations[name].encoding.columns]
+        tables = static_tables(dataset, graph, relations)
+        if held_out.edges:
+            examples = [e for r in relations for e in edge_examples(graph, tables, r, held_out)]
+        else:
+            graph = _with_copies_together(graph, dataset.schema.trust)
+            examples = list(node_examples(graph, tables, held_out))
+        findings = []
+        for route in routes(tables, [tables[name] for name in relations]):
+            findings += aggregate_findings(route, row_aggregates(route, tables))
+        result = graph.audit or AuditResult()
+
+    unverified = {name: list(columns) for name, columns in result.unverified.items()}
+    has_delay = dataset.schema.forecast and cast(Database, graph).forecast.wait > 0
+    for labelled in examples:
+        if not isinstance(dataset.schema.targets, DerivedTargets):
+            findings += label_aggregate_findings(tables, labelled)
+        for finding, is_leak in label_findings(
+            tables, labelled, dataset.schema.forecast, has_delay
+        ):
+            if is_leak:
+                findings.append(finding)
+            elif finding.column not in unverified.setdefault(finding.table, []):
+                unverified[finding.table].append(str(finding.column))
+    # The first evidence against a name is the most direct.
+    by_name = {finding.name: finding for finding in reversed(findings)}
+    graph = replace(graph, audit=result.model_copy(update={"unverified": unverified}))
+    return Audit(dict(sorted(by_name.items())), tables, graph)
+
+
+def _temporal_findings(dataset: Dataset, database: Database, tables: Tables) -> Iterator[Finding]:
+    forecast, targets = database.forecast, dataset.schema.targets
+    label_source = forecast.table
+    if isinstance(targets, DerivedTargets):
+        label_source = max(
+            (name for name in tables if f"{targets.operand}.".startswith(f"{name}.")), key=len
+        )
+    undated = list(undated_findings(tables, forecast.table, label_source))
+    yield from undated
+
+    seen = [table for name, table in tables.items() if table.positions.max(initial=-1) >= 0]
+    counters = []
+    for route in routes(tables, [table for table in seen if database.is_seen(table.name)]):
+        if _has_later_rows(route, forecast.dated) or route.child.name in (f.table for f in undated):
+            findings = list(aggregate_findings(route, row_aggregates(route, tables)))
+            counters += [f for f in findings if "the number of" in f.evidence]
+            yield from findings
+            yield from recency_findings(route) if route.child.has_own_times else ()
+    times = database.example_times[database.examples.is_labelled]
+    period = (
+        times.min(),
+        max(t.times[np.isfinite(t.times)].max() for t in seen if t.times is not None),
+    )
+    for table in seen:
+        yield from update_findings(table, period) if forecast.dated else ()
+        if len(table.links) > 1:
+            essential = {forecast.table, label_source}
+            late_keys = late_key_findings(table, tables, forecast.dated)
+            yield from (f for f in late_keys if table.name not in essential or _is_spare(f, tables))
+        for counter in counters:
+            if counter.column in table.features and _holds_counts(
+                table.values(counter.column, table.sample())
+            ):
+                yield Finding(
+                    table.name,
+                    counter.column,
+                    f"is a count with the name of {counter.name}, which leaks",
+                )
+
+
+def _is_spare(finding: Finding, tables: Tables) -> bool:
+    """Check that a foreign key is not the table's most complete one, which labels may follow."""
+    links = tables[finding.table].links
+    return finding.column != max(links, key=lambda column: np.mean(links[column].rows >= 0))
+
+
+def _holds_counts(values: Values) -> bool:
+    numbers = np.nan_to_num(values.numbers)
+    return values.is_numeric and np.median(numbers) <= 1 and not (numbers % 1).any()
+
+
+def _has_later_rows(route: Route, dated: bool) -> bool:
+    if route.child.times is None or not len(route.rows):
+        return False
+    if route.parent.times is None:
+        return True
+    later = is_later(route.times, route.parent.times[route.parents][route.owners], dated)
+    return bool(later.mean() >= MIN_LATER_FRACTION)
+
+
+def _assumptions(tables: Tables, examples: Examples) -> AuditResult:
+    """List what the audit must take on trust: all but the columns of timestamped events."""
+    entities = ancestors(tables, tables) | {examples.table.name}
+    return AuditResult(
+        unverified={
+            name: list(table.features)
+            for name, table in tables.items()
+            if table.features and (name in entities or not table.has_own_times)
+        },
+    )
+
+
+def _with_copies_together(graph: Graph, trust: list[str]) -> Graph:
+    """Record the duplicate rows for a random split, and separate them in a split column."""
+    tables = {GRAPHS: graph.collection.graphs} if graph.collection else dict(graph.node_types)
+    originals = np.arange(sum(map(len, tables.values())), dtype=np.int32)
+    for name, nodes in tables.items():
+        if name in trust or not nodes.is_labelled.any():
+            continue
+        if (first := original_graphs(graph) if graph.collection else original_rows(nodes)) is None:
+            continue
+        start = 0 if graph.collection else graph.span(name).start
+        originals[start : start + len(nodes)] = start + first
+        if COLUMN_SPLIT in nodes.splits:
+            roles = without_earlier_copies(nodes.splits[COLUMN_SPLIT], first)
+            tables[name] = replace(nodes, splits={COLUMN_SPLIT: roles})
+    if not (n_copies := int(np.count_nonzero(originals != np.arange(len(originals))))):
+        return graph
+    graph = replace(graph, originals=originals, audit=AuditResult(n_copies=n_copies))
+    if graph.collection:
+        return replace(graph, collection=replace(graph.collection, graphs=tables[GRAPHS]))
+    return replace(graph, node_types=tables)

@@ -1,0 +1,52 @@
+"""Finding the columns that aggregate the labels of linked rows, such as an item's mean rating."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .aggregates import aggregate_findings, column_aggregates
+from .examples import Examples
+from .routes import Route, routes
+from .statistics import MIN_Z_SCORE
+from .tables import Finding, Tables, Values
+
+
+def label_aggregate_findings(tables: Tables, examples: Examples) -> Iterator[Finding]:
+    is_test = ~(examples.is_usable | examples.is_unlabelled)
+    for route in routes(tables, [examples.table], is_test):
+        is_usable = examples.is_usable[route.rows]
+        if not is_usable.any():
+            continue
+        rows = route.rows[is_usable]
+        is_regression = examples.labels.dtype.kind == "f"
+        known = examples.labels[rows, None] if is_regression else examples.label_matrix(rows)
+        y = np.zeros((known.shape[1], len(route.rows)))
+        y[:, is_usable] = known.T
+        aggregates = [a for x in y for a in column_aggregates(route, Values("label", x))]
+        yield from aggregate_findings(route, aggregates, is_usable)
+        for x in () if is_regression else y:
+            yield from _flag_findings(route, route.total(x), route.total(is_usable))
+
+
+def _flag_findings(route: Route, n_positives: np.ndarray, sizes: np.ndarray) -> Iterator[Finding]:
+    """Find the flags that are set once any of a parent's rows has a class, such as `blocked`.
+
+    If a group's rows have the class at the rate p, a parent with k rows lacks it with a probability
+    of at least (1 − p)^k, by Jensen's inequality. Far fewer of the flagged parents do.
+    """
+    for table, values in route.candidates:
+        default = np.unique(values.numbers, return_counts=True)
+        is_set = np.nan_to_num(values.numbers, nan=np.inf) != np.nan_to_num(
+            default[0][default[1].argmax()], nan=np.inf
+        )
+        for mask in (is_set, ~is_set):
+            group, others = mask & (sizes > 0), ~mask & (sizes > 0)
+            rate, other_rate = (
+                n_positives[m].sum() / max(1, sizes[m].sum()) for m in (group, others)
+            )
+            expected = ((1 - rate) ** sizes[group]).sum()
+            observed = np.count_nonzero(n_positives[group] == 0)
+            is_significant = expected - observed > MIN_Z_SCORE * np.sqrt(expected)
+            if rate > 1.5 * other_rate and observed < 0.6 * expected and is_significant:
+                evidence = f"is set by the labels of linked rows of {route.child.name}"
+                yield Finding(table.name, values.column, evidence)

@@ -1,0 +1,222 @@
+"""Finding the columns whose relation to the label shows that they were written after it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .examples import Examples
+from .statistics import (
+    MAX_BINS,
+    MIN_ROWS,
+    cross_fitted_means,
+    explained_variance,
+    is_significant,
+    quantile_bins,
+    ranks,
+)
+from .tables import AuditedTable, Finding, Tables, Values, is_later
+from .updates import date_columns, read_dates
+
+MAX_HOPS = 3
+# The fractions of the labels' variance from which a column predicts them, all but determines them,
+# and is a copy of them.
+PREDICTS = 0.03
+DETERMINES = 0.65
+COPIES = 0.95
+# The total variation distance from which a column counts as shifted in the rows to predict.
+MAX_SHIFT = 0.6
+
+
+class Anchor(NamedTuple):
+    """For each of some examples, the row of a table that its foreign keys lead to, or −1."""
+
+    table: AuditedTable
+    rows: np.ndarray
+
+
+class Association(NamedTuple):
+    """A column's values for n examples, with their (n, k) labels and cross-fitted predictions."""
+
+    values: Values
+    y: np.ndarray
+    predicted: np.ndarray
+    groups: np.ndarray
+
+    def r2(self, mask: np.ndarray | slice = slice(None)) -> float:
+        return explained_variance(self.y[mask], self.predicted[mask])
+
+    def predicts(self, mask: np.ndarray | slice = slice(None)) -> bool:
+        n_groups = len(np.unique(self.groups[mask]))
+        r2 = self.r2(mask) if n_groups else 0
+        return r2 >= PREDICTS and is_significant(r2**0.5, n_groups)
+
+
+def anchors(tables: Tables, table: AuditedTable, rows: np.ndarray) -> list[Anchor]:
+    """List the examples' own rows, their ancestors, and undated rows that extend any of those."""
+    found = [(Anchor(table, rows), 0)]
+    for (child, child_rows), hops in found:
+        for link in child.links.values() if hops < MAX_HOPS else ():
+            parents = np.where(child_rows < 0, -1, link.rows[child_rows])
+            found.append((Anchor(tables[link.referenced_table], parents), hops + 1))
+    result = [anchor for anchor, _ in found]
+    extensions = [t for t in tables.values() if not (t.has_own_times or t.is_edges or t is table)]
+    for child, link in ((t, link) for t in extensions if t.features for link in t.links.values()):
+        for parent, parents in (a for a, _ in found if a.table.name == link.referenced_table):
+            children = np.full(len(parent) + 1, -1)
+            children[link.rows] = np.arange(len(child))
+            if np.count_nonzero(children[:-1] >= 0) == np.count_nonzero(link.rows >= 0):
+                result.append(Anchor(child, np.where(parents < 0, -1, children[parents])))
+    return result
+
+
+def label_findings(
+    tables: Tables, examples: Examples, is_forecast: bool, has_delay: bool
+) -> Iterator[tuple[Finding, bool]]:
+    """Yield each suspect column, and whether it is a leak, or merely strong enough to be named.
+
+    `has_delay` is whether the labels are declared to be known only after their rows' timestamps.
+    """
+    rows = examples.sample(examples.is_usable)
+    if len(rows) < MIN_ROWS:
+        return
+    y = examples.label_matrix(rows)
+    unlabelled = examples.sample(examples.is_unlabelled & _has_features(examples.table))
+    times = None if examples.table.times is None else examples.table.times[rows]
+    # A date well after the last example is a plan, such as the end of a contract, and no update.
+    end = np.inf if times is None else times.max() + np.ptp(times) / 2
+    for number, (table, both) in enumerate(
+        anchors(tables, examples.table, np.r_[rows, unlabelled])
+    ):
+        groups = both[: len(rows)]
+        # Labels that persist within a linked row follow from its history, whatever its columns.
+        n_examples = examples.is_usable.sum() / len(table)
+        is_one_off = max(n_examples, len(rows) / len(np.unique(groups))) < 3
+        updates = _changed_since(table, groups, times, end) if number and times is not None else {}
+        features = table.feature_values(both)
+        is_blank = np.all([np.isnan(values.numbers[len(rows) :]) for values in features], axis=0)
+        for values in features:
+            known = values._replace(numbers=values.numbers[: len(rows)])
+            new = values.numbers[len(rows) :][~is_blank | (len(features) == 1)]
+            bins = quantile_bins(known.numbers, MAX_BINS if values.is_numeric else len(rows))
+            association = Association(known, y, cross_fitted_means(bins, y, groups), groups)
+            if not association.predicts():
+                continue
+            evidence = _shift(known, new, times)
+            if not evidence and is_one_off and (is_forecast or len(new) < MIN_ROWS / 3):
+                is_delayed = is_forecast and (number > 0 or has_delay)
+                evidence = _determination(association, examples.labels[rows], is_delayed)
+            evidence = evidence or _dependence_on_updates(association, updates)
+            if evidence or association.r2() >= COPIES:
+                finding = Finding(
+                    table.name, values.column, evidence or "predicts the label almost perfectly"
+                )
+                yield finding, bool(evidence)
+
+
+def _has_features(table: AuditedTable) -> np.ndarray:
+    return (table.positions >= 0) | (not table.features)
+
+
+def _determination(association: Association, labels: np.ndarray, is_delayed: bool) -> str | None:
+    """Describe how a column gives the label away. Only a delayed label may not be determined."""
+    x, y = association.values.numbers, association.y
+    if is_delayed and association.r2() >= DETERMINES:
+        return (
+            f"explains {association.r2():.0%} of the variance of a label that is known only later"
+        )
+    if labels.dtype.kind == "f":
+        rows = ~np.isnan(x)
+        is_monotone = abs(ranks(x[rows]) @ ranks(labels[rows])) > 0.998 * rows.sum()
+        is_copy = association.values.is_numeric and rows.mean() > 0.5 and is_monotone
+        return "is a copy of the label" if is_copy else None
+    _, codes, counts = np.unique(x, return_inverse=True, return_counts=True)
+    if association.r2() >= COPIES and np.count_nonzero(counts > 1) <= len(
+        np.unique(labels, axis=0)
+    ):
+        return "is a copy of the label"
+    # A column that is filled in afterwards keeps its default in all rows but those of one class.
+    is_filled = ~np.isnan(x) if np.isnan(x).any() else codes != counts.argmax()
+    if (
+        is_delayed or np.isnan(x).any() or association.r2() >= COPIES
+    ) and is_filled.sum() >= MIN_ROWS / 2:
+        precision = y[is_filled].mean(axis=0)
+        recall = y[is_filled].sum(axis=0) / y.sum(axis=0).clip(min=1)
+        if (
+            (precision >= (0.92 if is_delayed else 0.98)) & (recall >= 0.2) & (y.mean(axis=0) < 0.6)
+        ).any():
+            return "is set almost only in the rows of one class"
+    return None
+
+
+def _shift(known: Values, new: np.ndarray, times: np.ndarray | None) -> str | None:
+    """Describe how a column's values in the rows to predict differ from those in training."""
+    if len(new) < MIN_ROWS / 3:
+        return None
+    old, new = (np.nan_to_num(x, nan=np.inf) for x in (known.numbers, new))
+    levels, counts = np.unique(new, return_counts=True)
+    default = levels[counts.argmax()]
+    is_set, new_rate = old != default, np.mean(new != default)
+    is_default = np.isinf(default) or is_set.mean() < 0.95
+    if is_default and new_rate <= 0.1 * is_set.mean() and is_set.mean() * len(new) >= 8:
+        # A seasonal column is also constant in some earlier periods of the same length.
+        order = np.arange(len(old)) if times is None else times.argsort(kind="stable")
+        blocks = np.array_split(is_set[order], max(1, len(old) // len(new)))
+        if times is None or np.mean([block.mean() <= new_rate for block in blocks]) < 0.1:
+            state = "missing" if np.isinf(default) else "constant"
+            return (
+                f"predicts the label, and is {state} in {1 - new_rate:.0%} of the rows to predict"
+            )
+    if times is not None or len(new) < MIN_ROWS:  # a trend moves honest columns too
+        return None
+    bins = (
+        quantile_bins(np.r_[old, new], 8)
+        if known.is_numeric
+        else np.unique(np.r_[old, new], return_inverse=True)[1]
+    )
+    histograms = [
+        np.bincount(b, minlength=bins.max() + 1) / len(b) for b in np.split(bins, [len(old)])
+    ]
+    distance = np.abs(histograms[0] - histograms[1]).sum() / 2
+    noise = np.sqrt(bins.max() * (1 / len(new) + 1 / len(old))) / 2
+    is_shifted = distance > MAX_SHIFT + noise
+    return "predicts the label, and has other values in the rows to predict" if is_shifted else None
+
+
+def _changed_since(
+    table: AuditedTable, rows: np.ndarray, times: np.ndarray, end: float
+) -> dict[str, np.ndarray]:
+    """Return, by date column, the mask of the examples whose linked row has changed since."""
+    masks = {}
+    for name in date_columns(table):
+        dates = read_dates(table, name, rows)
+        # The time of a bulk load says nothing about any one row.
+        finite = dates[np.isfinite(dates)]
+        if len(finite) < len(dates) or np.ptp(finite) > 0.01 * np.ptp(times):
+            masks[name] = is_later(dates, times, True) & (dates <= end)
+    return masks
+
+
+def _dependence_on_updates(association: Association, updates: dict[str, np.ndarray]) -> str | None:
+    """Check whether a column predicts the label only where its row has changed since."""
+    x = association.values.numbers
+    for name, is_changed in updates.items():
+        if name == association.values.column or not association.predicts(is_changed):
+            continue
+        n_unchanged = len(np.unique(association.groups[~is_changed]))
+        if n_unchanged >= MIN_ROWS:
+            y, predicted = association.y[~is_changed], association.predicted[~is_changed]
+            spreads = [
+                np.nan_to_num(a).std(axis=0).sum() for a in (y, association.y, x[~is_changed])
+            ]
+            # If the date records the labelled events themselves, the other labels are all alike.
+            if spreads[0] < 0.7 * spreads[1] and spreads[2]:
+                continue
+            correlation = np.mean(ranks(y[:, -1]) * ranks(predicted[:, -1].round(1)))
+            expected = association.r2(is_changed) ** 0.5
+            if correlation > expected / 3 or not is_significant(
+                expected - correlation, n_unchanged
+            ):
+                continue
+        return f"predicts the label only in rows that changed later, according to {name}"
+    return None

@@ -1,0 +1,111 @@
+"""Samples of a table's rows together with the rows that refer to them, for the audit's tests."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from .statistics import MIN_ROWS
+from .tables import SAMPLE_ROWS, AuditedTable, Tables, Values
+
+# A sample has about this many child rows, unless that would leave fewer than `MIN_PARENTS`.
+SAMPLE_CHILDREN = 60_000
+MIN_PARENTS = 300
+# A parent with more children than this is not sampled.
+MAX_CHILDREN = 20_000
+
+
+class Route:
+    """A sample of p rows of `parent`, and of the m rows of `child` that lead to them.
+
+    parents: (p,) the sampled rows of the parent table
+    rows:    (m,) the rows of the child table, sorted by owner and then by time
+    owners:  (m,) the index in `parents` that each of them leads to
+    times:   (m,) their timestamps, or zeros if they have none
+    """
+
+    def __init__(
+        self,
+        child: AuditedTable,
+        parent: AuditedTable,
+        keys: list[np.ndarray],
+        is_hidden: np.ndarray | None = None,
+    ) -> None:
+        """Each of `keys` has, for every child row, a parent row or −1.
+
+        The parents of the children in the mask `is_hidden` are avoided, if enough others remain.
+        """
+        self.child, self.parent = child, parent
+        sizes = sum(np.bincount(key + 1, minlength=len(parent) + 1)[1:] for key in keys)
+        is_eligible = np.r_[sizes <= MAX_CHILDREN, False]
+        if is_hidden is not None:
+            is_visible = is_eligible.copy()
+            is_visible[np.concatenate([key[is_hidden] for key in keys])] = False
+            is_eligible = is_visible if (sizes * is_visible[:-1] > 0).sum() >= 100 else is_eligible
+        order = np.random.default_rng(0).permutation(np.flatnonzero(is_eligible))[:SAMPLE_ROWS]
+        n_parents = max(
+            MIN_PARENTS, np.cumsum(np.asarray(sizes)[order]).searchsorted(SAMPLE_CHILDREN)
+        )
+        self.parents = order[:n_parents]
+        index = np.full(len(parent) + 1, -1, np.int32)
+        index[self.parents] = np.arange(len(self.parents))
+        parts = [np.flatnonzero(index[key] >= 0) for key in keys]
+        rows = np.concatenate(parts)
+        owners = np.concatenate([index[key[part]] for key, part in zip(keys, parts, strict=True)])
+        times = np.zeros(len(rows)) if child.times is None else child.times[rows]
+        order = np.lexsort([times, owners])
+        order = order[np.isfinite(times[order])]
+        self.rows, self.owners, self.times = rows[order], owners[order], times[order]
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """Sum (m,) values by parent."""
+        return np.bincount(self.owners, values, len(self.parents))
+
+    def last(self, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Return each parent's latest value among the rows of an (m,) mask, or NaN."""
+        result = np.full(len(self.parents), np.nan)
+        result[self.owners[mask]] = values[mask]
+        return result
+
+    @cached_property
+    def start_times(self) -> np.ndarray:
+        """(p,) each parent's timestamp, or else that of its first child."""
+        if self.parent.times is not None:
+            return self.parent.times[self.parents]
+        return self.last(self.times, np.diff(self.owners, prepend=-1) > 0)
+
+    @cached_property
+    def candidates(self) -> list[tuple[AuditedTable, Values]]:
+        """The features that describe the parents: their own, and those copied into the children."""
+        candidates = [(self.parent, values) for values in self.parent.feature_values(self.parents)]
+        is_sibling = np.diff(self.owners) == 0
+        if is_sibling.sum() < MIN_ROWS:
+            return candidates
+        # A thousand rows suffice to rule out most columns.
+        for name in self.child.features:
+            head = np.nan_to_num(self.child.values(name, self.rows[:1000]).numbers, nan=np.pi)
+            if is_sibling[:999].any() and (np.diff(head) == 0)[is_sibling[:999]].mean() > 0.99:
+                latest = np.nan_to_num(self.last(self.rows, self.rows >= 0), nan=-1).astype(int)
+                candidates.append((self.child, self.child.values(name, latest)))
+        return candidates
+
+
+def routes(
+    tables: Tables, children: list[AuditedTable], is_hidden: np.ndarray | None = None
+) -> Iterator[Route]:
+    """Yield a route along each foreign key of the children, and along each chain of two."""
+    for child in children:
+        by_parent = defaultdict(list)
+        for link in child.links.values():
+            parent = tables[link.referenced_table]
+            by_parent[parent.name].append(link.rows)
+            if len(parent) >= MIN_ROWS and (parent.features or child.features):
+                yield Route(child, parent, [link.rows], is_hidden)
+            for onward in parent.links.values():
+                ancestor = tables[onward.referenced_table]
+                if ancestor is not parent and ancestor.features and len(ancestor) >= MIN_ROWS:
+                    yield Route(child, ancestor, [np.r_[onward.rows, -1][link.rows]], is_hidden)
+        for name, keys in by_parent.items():  # a degree counts both endpoints
+            if len(keys) == 2 and tables[name].features and len(tables[name]) >= MIN_ROWS:
+                yield Route(child, tables[name], keys, is_hidden)

@@ -1,0 +1,109 @@
+"""Finding the columns that were written after their row's timestamp, by a table's other dates.
+
+A date that is later than its row, such as `updated_at` or `valid_to`, shows which rows have changed
+and for how long. It leaks itself, and it exposes the values that only changed rows have.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from ..errors import GraphmillError
+from ..io.numbers import MISSING
+from ..io.times import read_times
+from ..schema.timestamps import _holds_dates as holds_dates
+from .statistics import MIN_ROWS, is_significant, partial_correlations, ranks
+from .tables import MAX_LEVELS, AuditedTable, Finding, Tables, Values, is_later
+
+SAMPLE_ROWS = 20_000
+# A value is exclusive to changed rows if at most this fraction of the unchanged ones has it.
+MAX_EXCEPTIONS = 0.005
+# A counter's rank correlation with its row's age, and with the time for which the row was updated.
+MIN_CORRELATION = 0.1
+
+
+def date_columns(table: AuditedTable) -> list[str]:
+    rows = table.sample()
+    return [name for name in table.attributes if holds_dates(table.cells(name, rows))]
+
+
+def read_dates(table: AuditedTable, name: str, rows: np.ndarray) -> np.ndarray:
+    """Return a date column at these rows in ticks: −∞ if missing, and +∞ if it is unreadable."""
+    column = table.cells(name, rows)
+    is_present = ~(
+        np.asarray(column.values.is_null()) if column.is_temporal else column.matches(MISSING)
+    )
+    dates = np.where(is_present, np.inf, -np.inf)
+    with suppress(GraphmillError):
+        dates[is_present] = read_times(table.cells(name, rows[is_present]))[0]
+    return dates
+
+
+def update_findings(table: AuditedTable, period: tuple[float, float]) -> Iterator[Finding]:
+    """Test a table of a forecast. `period` has the first cut-off time and the last timestamp."""
+    rows = table.sample(SAMPLE_ROWS)
+    # A row without a timestamp is visible to the first example.
+    created = np.full(len(rows), period[0]) if table.times is None else table.times[rows]
+    dates = {name: read_dates(table, name, rows) for name in date_columns(table)}
+    dates = {name: date for name, date in dates.items() if is_later(date, created, True).any()}
+    if not dates:
+        return
+    for name in filter(dates.__contains__, table.features):
+        reference = "the first example" if table.times is None else "its row's timestamp"
+        yield Finding(table.name, name, f"has dates after {reference}")
+    features = [table.values(name, rows) for name in table.features if name not in dates]
+    for name, date in dates.items():
+        # A date after the export, such as 9999-12-31, means that the row is still open.
+        is_changed = is_later(date, created, True) & (date <= 2 * period[1] - period[0])
+        lag = np.where(is_changed, date, created) - created
+        for values in features:
+            if any(_is_exclusive(signal, is_changed) for signal in _indicators(values)):
+                evidence = f"has a value that occurs only in rows with a later {name}"
+                yield Finding(table.name, values.column, evidence)
+            elif table.times is not None and _is_counter(values, lag, created):
+                evidence = f"grows with its row's age and with {name}, so it is a running total"
+                yield Finding(table.name, values.column, evidence)
+
+
+def late_key_findings(table: AuditedTable, tables: Tables, dated: bool) -> Iterator[Finding]:
+    """Find the optional foreign keys that often refer to a later row, and so were set later."""
+    rows = table.sample(SAMPLE_ROWS)
+    for column, link in table.links.items():
+        parent, keys = tables[link.referenced_table], link.rows[rows]
+        is_optional = (keys < 0).mean() > 0.1 and (keys >= 0).sum() >= MIN_ROWS
+        if is_optional and table.times is not None and parent.times is not None:
+            is_late = is_later(parent.times[keys], table.times[rows], dated)[keys >= 0]
+            if is_late.mean() > 0.02 and is_late.sum() >= 10:
+                yield Finding(table.name, column, f"refers to later rows of {parent.name}")
+
+
+def _indicators(values: Values) -> Iterator[np.ndarray]:
+    """Yield masks of rows by their value: each frequent one, and all but the most frequent."""
+    _, codes, counts = np.unique(values.numbers, return_inverse=True, return_counts=True)
+    for level in np.argsort(-counts)[:MAX_LEVELS]:
+        yield codes == level
+    yield codes != counts.argmax()
+
+
+def _is_exclusive(has_value: np.ndarray, is_changed: np.ndarray) -> bool:
+    n_unchanged = np.count_nonzero(~is_changed)
+    expected = has_value[is_changed].sum() / max(1, is_changed.sum()) * n_unchanged
+    observed = np.count_nonzero(has_value & ~is_changed)
+    is_rare = observed <= min(MAX_EXCEPTIONS * n_unchanged, 0.02 * expected)
+    return bool(is_rare and min(expected, has_value.sum()) >= MIN_ROWS / 2)
+
+
+def _is_counter(values: Values, lag: np.ndarray, created: np.ndarray) -> bool:
+    rows = np.flatnonzero(~np.isnan(values.numbers) & np.isfinite(created))
+    counts = values.numbers[rows]
+    if not values.is_numeric or len(np.unique(counts)) < MAX_LEVELS:
+        return False
+    x, age, activity = ranks(counts), ranks(-created[rows]), ranks(lag[rows])
+    correlation = min(x @ age / len(x), partial_correlations(x[:, None], activity, [age])[0])
+    if correlation < MIN_CORRELATION or not is_significant(correlation, len(x)):
+        return False
+    # The largest values are clipped, so that a single row cannot decide.
+    low, high = np.quantile(counts, [0.01, 0.995])
+    quintiles = np.array_split((counts.clip(low, high) - low)[activity.argsort()], 5)
+    return bool(quintiles[-1].mean() > 3 * quintiles[0].mean())
