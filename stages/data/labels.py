@@ -99,8 +99,8 @@ def read_labels(table: Table, settings: LabelledTable, log: logging.Logger = LOG
         return _binary_labels(column, settings.positive)
     if kind == "classification" and not settings.label_kind and looks_continuous(column):
         raise GraphmillError(
-            f"{column.title} holds many different numbers. Set `label_kind` to regression to "
-            "predict them as numbers, or to classification if they stand for classes."
+            f"{column.title} holds many different numbers. Give `label_kind: regression` to "
+            "predict them as numbers, or `label_kind: classification` if they stand for classes."
         )
     if all(column.empty.all() for column in columns):
         raise GraphmillError(f"{column.title} is empty, so there is nothing to learn from.")
@@ -184,8 +184,8 @@ def _class_indices(
     if not 2 <= len(groups) <= MAX_CLASSES:
         raise GraphmillError(
             f"{column.title} holds {len(groups):,} different label{'' if len(groups) == 1 else 's'}"
-            f", and there must be from 2 to {MAX_CLASSES:,}. If they are numbers to predict, set "
-            "`label_kind` to regression. If not, check the column."
+            f", and there must be from 2 to {MAX_CLASSES:,}. If they are numbers to predict, give "
+            "`label_kind: regression`. If not, check the column."
         )
     # Integers come first, in numeric order.
     classes = sorted(

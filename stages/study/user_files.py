@@ -10,6 +10,7 @@ from ..datasets.catalogue import CatalogueEntry
 from ..errors import unknown
 from ..graph.flatten import flatten
 from ..io.integrity import sha256_of, size_of
+from ..io.sources import refuse_url
 from ..settings.schema import TARGETS, DerivedTargets, GraphTable, TargetTable
 from ..settings.tables import (
     COLUMN_SPLIT,
@@ -336,6 +337,7 @@ def _type_name(table: NodeTable | EdgeTable) -> str:
 
 def _resolve_path(document: Document, name: str) -> Path:
     """Resolve a study's path. It stays relative inside the working folder, which can then move."""
+    refuse_url(name)
     base = document.path.parent if document.path else Path.cwd()
     path = Path(os.path.realpath(base)) / Path(name).expanduser()
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
