@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,8 @@ from .table import TEXT, Column, Table, full_match, quoted
 from .vocabulary import SOURCE, TARGET, WEIGHT, is_typical_column_name, names_matching
 
 NUMERAL = r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?"
+# A relation's spelling is a mistake if it has under this fraction of the usual one's rows.
+RARE_SPELLING = 0.2
 
 
 def read_edges(settings: EdgeTable, node_ids: pa.Array, sources: Sources = NO_SOURCES) -> Table:
@@ -30,7 +33,22 @@ def read_edges(settings: EdgeTable, node_ids: pa.Array, sources: Sources = NO_SO
         table = _parse_text(table, settings, expected, node_ids)
     with suppress(GraphmillError):  # The caller may still identify the endpoints.
         table = without_edge_totals(table, endpoint_names(table, settings, node_ids))
-    return table
+    return with_merged_spellings(table, settings.relation)
+
+
+def with_merged_spellings(table: Table, relation: str | None) -> Table:
+    """Respell rare variants in a relation column, such as `Buy.`, as the usual name, `buy`."""
+    if not relation:
+        return table
+    names, codes = table[relation].factorised
+    counts = np.bincount(codes, minlength=len(names))
+    forms = [normalize("NFKC", name).casefold().removesuffix(".") for name in names.to_pylist()]
+    commonest = {forms[code]: code for code in counts.argsort(kind="stable")}
+    usual = np.array([commonest[form] for form in forms], int)
+    if not (is_rare := counts < RARE_SPELLING * counts[usual]).any():
+        return table
+    codes = np.where(is_rare[codes], usual[codes], codes)
+    return table.with_columns({table.find(relation): names.take(codes)})
 
 
 def endpoint_columns(

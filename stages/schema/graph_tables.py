@@ -7,7 +7,7 @@ from ..data.collection import graph_columns
 from ..data.dataset import node_data, read_tables
 from ..data.tables import EdgeData, candidate_features, with_graph_prefix
 from ..errors import GraphmillError, as_question, unknown
-from ..io.edge_tables import read_edges
+from ..io.edge_tables import read_edges, with_merged_spellings
 from ..io.ids import match_rate
 from ..io.sources import Sources, read_table
 from ..io.table import Column, Table
@@ -308,6 +308,7 @@ def _with_edge_columns(
         )
     has_features = settings.label or task.level == "graphs"
     settings = settings.model_copy(update={"relation": None if has_features else relation})
+    table = with_merged_spellings(table, settings.relation)
     reserved = used_columns(settings)
     candidates = [name for name in table.named if name not in reserved and has_features]
     explicit = _explicit_kinds(table, options)
