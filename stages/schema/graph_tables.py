@@ -5,6 +5,7 @@ from typing import Any
 
 from ..data.collection import graph_columns
 from ..data.dataset import node_data, read_tables
+from ..data.edge_columns import parse_weights
 from ..data.tables import EdgeData, candidate_features, with_graph_prefix
 from ..errors import GraphmillError, as_question, unknown
 from ..io.edge_tables import read_edges, with_merged_spellings
@@ -298,6 +299,11 @@ def _with_edge_columns(
     settings, table = edges.settings, edges.table
     if options.weight == NONE:
         settings = settings.model_copy(update={"weight": None})
+    elif settings.weight and settings.source_type == settings.target_type:
+        with as_question():
+            column = table[settings.weight]
+            problem = "is negative, and so no weight. Correct it, or give `weight: none`."
+            column.forbid(parse_weights(column) < 0, problem)
     relation = infer_relation(settings, table)
     if settings.label:
         label = infer_label_settings(table, settings.label_settings, with_split=False)

@@ -100,6 +100,13 @@ def test_init_keeps_the_relations_of_triples(task, name):
     assert dataset()["edges"]["relation"] == (name or "2")
 
 
+def test_negative_weights_within_one_node_type_are_asked_about():
+    nodes, edges = typed_edges()
+    edges["weight"] = np.resize([1, -1], N_NODES)
+    assert "--weight none" in init(nodes, edges, flags="--label y", succeeds=False)
+    assert "Not used: weight" in init(nodes, edges, flags="--label y --weight none")
+
+
 def test_a_rare_spelling_is_no_relation_of_its_own():
     _, edges = typed_edges()
     edges.loc[:1, "relation"] = ["Likes", "owes."]
