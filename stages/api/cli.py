@@ -72,6 +72,10 @@ def predict(
     pairs: Annotated[
         str | None, flag("For the tasks 'link' and 'edge': a table of node pairs to score.", "FILE")
     ] = None,
+    graphs: Annotated[
+        str | None,
+        flag("For a collection: a table of the graphs' features.", "FILE"),
+    ] = None,
     at: flags.At = None,
     feature_file: Annotated[
         list[str] | None, flag("A feature matrix per node table.", "FILE")
@@ -85,6 +89,7 @@ def predict(
     decimal: flags.Decimal = None,
     date_format: flags.DateFormat = None,
     latest_year: flags.LatestYear = None,
+    zone: flags.Zone = None,
     sheet: flags.Sheet = None,
     edge_sheet: flags.EdgeSheet = None,
     quotes: flags.Quotes = None,
@@ -128,6 +133,7 @@ def _load(model: Path, context: typer.Context) -> tuple["Predictor", "NewTables"
         values.get("pairs"),
         values["feature_file"] or [],
         ReadOptions(**{key: values.get(key) for key in ReadOptions.model_fields}),
+        graphs=values.get("graphs"),
     )
     return build_predictor(stored), new
 

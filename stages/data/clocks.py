@@ -1,14 +1,29 @@
-"""Making the timestamps of a database's tables comparable, in their zones and their precision."""
+"""Making the timestamps of a database's tables comparable, in their zones and their precision.
+
+An example's cut-off is the start of its period, and any other row counts from the end of its own.
+"""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
+from ..errors import GraphmillError
 from ..graph.record import Nodes
+from ..io.precision import infer_precision, period_ends
+from ..io.table import Column
+from ..io.times import TimeFormat, Timestamps, has_time_of_day, read_timestamps
 from ..settings.schema import DerivedTargets, TargetTable
-from ..settings.times import ticks
+from ..settings.times import DAY, HOUR, ticks
+from .derived import event_table
 from .tables import NodeData
-from .timing import are_dated, has_time_of_day, with_dates_at_end_of_day
+from .timing import clock_table, with_inherited_times
+
+# No local time is further from UTC.
+MAX_ZONE_OFFSET = 14 * HOUR
+# A row is an entity if this fraction of the rows that refer to it come after its period.
+ENTITY_FRACTION = 0.1
 
 
 def with_comparable_times(
@@ -17,11 +32,102 @@ def with_comparable_times(
     targets: TargetTable | DerivedTargets | None,
 ) -> tuple[dict[str, Nodes], bool]:
     """Return the training tables with comparable timestamps, and whether those are dates."""
-    formats = {data.table.file: node_types[data.type].encoding.time_format for data in tables}
-    dated = are_dated({file: form for file, form in formats.items() if form})
-    within = ticks(targets.within, dated, "within") if targets and targets.within else 0.0
-    labelled = next((data for data in tables if data.settings.label), None)
-    example_times = node_types[labelled.type].times if labelled else np.array([within])
-    if dated and example_times is not None and has_time_of_day(example_times):
-        return with_dates_at_end_of_day(node_types), dated
-    return dict(node_types), dated
+    columns = {d.type: d.table[d.settings.time] for d in tables if isinstance(d.settings.time, str)}
+    parsed = _read_all(columns, has_unit=bool(targets and (targets.within or "")[-1:].isalpha()))
+    if not all(timestamps.time_format.dated for timestamps in parsed.values()):
+        return dict(node_types), False
+    if isinstance(targets, DerivedTargets):
+        examples = None
+        clock = clock_table(event_table(targets, tables).type, node_types)
+        # Windows of whole days start at midnight, and others at any time.
+        cutoffs = np.array([float(ticks(targets.within, True, "within") % DAY > 0)])
+    else:
+        examples = next(data.type for data in tables if data.settings.label)
+        clock = clock_table(examples, node_types)
+        cutoffs = parsed[clock].times if clock in parsed else np.empty(0)
+    is_zoned = clock in parsed and bool(parsed[clock].time_format.zoned)
+    is_intraday = has_time_of_day(cutoffs)
+    moved = dict(node_types)
+    for name, timestamps in parsed.items():
+        times, time_format, offsets, spelled = timestamps
+        precision = infer_precision(timestamps)
+        if precision.step and not (cutoffs % precision.step).any():
+            precision = precision._replace(step=0.0)
+        encoding = replace(node_types[name].encoding, time_format=time_format, precision=precision)
+        # Dates in an unknown zone and times in a known one can be put in order only with a margin.
+        is_entity = targets is not None and targets.type == name
+        margin = MAX_ZONE_OFFSET * (bool(time_format.zoned) != is_zoned and not is_entity)
+        is_long = precision.length > DAY or np.max(spelled) > DAY
+        if examples and name == clock:
+            encoding = replace(encoding, mixes_dates=is_intraday and 0 in precision.midnights)
+        elif is_long or margin or is_intraday or np.any(offsets):
+            encoding = replace(encoding, ends_days=True, margin=margin)
+            times = period_ends(timestamps, precision) + margin
+        moved[name] = replace(_with_times(node_types[name], times), encoding=encoding)
+    moved = with_inherited_times(moved)
+    # A derived forecast starts on the last day of its events.
+    latest = max((t.times.max() for n, t in parsed.items() if examples or n == clock), default=0)
+    for name, timestamps in parsed.items():
+        if (moved[name].times[: len(timestamps.times)] - timestamps.times).max() > DAY:  # type: ignore[index]
+            end = latest // DAY * DAY - 1 if targets and targets.type == name else None
+            moved[name] = _with_entities_in_time(name, timestamps.times, moved, examples, end)
+    return with_inherited_times(moved), True
+
+
+def _read_all(columns: Mapping[str, Column], has_unit: bool) -> dict[str, Timestamps]:
+    """Parse the timestamp columns, and check that they can be put in order."""
+    parsed = {name: read_timestamps(column) for name, column in columns.items()}
+    dated = [name for name in parsed if parsed[name].time_format.dated]
+    for name in (name for name in parsed if name not in dated and (dated or has_unit)):
+        with suppress(GraphmillError):  # Beside dates, numbers such as 2023 are years.
+            parsed[name] = read_timestamps(columns[name], TimeFormat())
+    files = {parsed[name].time_format.dated: columns[name].table.file for name in parsed}
+    if len(files) > 1:
+        raise GraphmillError(
+            f"{files[True]} holds dates and {files[False]} plain numbers, so their rows cannot "
+            "be put in order. Write both as dates, or give the `date_format` of the numbers."
+        )
+    titles = {parsed[name].time_format.zoned: columns[name].title for name in parsed}
+    if {True, False} <= titles.keys():
+        raise GraphmillError(
+            f"The times of {titles[True]} have a time zone, and those of {titles[False]} have "
+            "none, so their rows cannot be put in order. Say which zone the local times are in, "
+            "as in `zone: UTC` or `zone: Europe/Paris`."
+        )
+    return parsed
+
+
+def _with_times(nodes: Nodes, times: np.ndarray) -> Nodes:
+    """Replace the timestamps of a table's own rows, which precede those that only keys name."""
+    assert nodes.times is not None
+    return replace(nodes, times=np.r_[times, nodes.times[len(times) :]])
+
+
+def _with_entities_in_time(
+    name: str,
+    starts: np.ndarray,
+    tables: Mapping[str, Nodes],
+    examples: str | None,
+    end: float | None,
+) -> Nodes:
+    """Let an entity, such as a customer who joined in 2023, exist from the first reference to it.
+
+    A summary, such as a statement with its lines, is referred to only within its period, and stays
+    at the end of it. `end` is the time by which all the entities of a forecast exist.
+    """
+    nodes = tables[name]
+    assert nodes.times is not None
+    first = np.full(len(nodes), np.inf if end is None else end)
+    for child_name, child in tables.items():
+        if child.times is None or clock_table(child_name, tables) == name:
+            continue
+        for link in (link for link in child.links.values() if link.referenced_table == name):
+            rows, times = link.rows[link.rows >= 0], child.times[link.rows >= 0]
+            if end is not None or (times > nodes.times[rows]).sum() > ENTITY_FRACTION * len(rows):
+                # An example sees only what is strictly earlier, and must see its own entity.
+                np.minimum.at(first, rows, times - (child_name == examples))
+    if np.isinf(first).all():
+        return nodes
+    times = np.minimum(first, nodes.times)[: len(starts)].clip(min=starts)
+    # A new row proves that its entity exists already.
+    return replace(_with_times(nodes, times), encoding=replace(nodes.encoding, ends_days=False))

@@ -10,16 +10,18 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import GraphmillError, unknown
+from ..graph.encoding import Encoding
 from ..graph.record import Link, Nodes
 from ..io.limits import require_memory
 from ..io.numbers import parse_numbers
+from ..io.periods import add_months
 from ..io.table import TEXT
 from ..io.times import format_time
 from ..settings.schema import DerivedTargets
-from ..settings.times import DAY, ticks
+from ..settings.times import DAY, calendar_months, ticks
 from .labels import BINARY_CLASSES
 from .tables import NodeData
-from .timing import first_seen
+from .timing import first_seen, next_period
 
 # The name of an example's foreign key to its entity.
 ENTITY_KEY = "id"
@@ -44,11 +46,11 @@ def derived_targets(
     data, values, delay = _aggregated_values(targets, tables, node_types)
     name = data.type
     times = node_types[name].times
-    if times is None:
+    if times is None or not np.isfinite(times).any():
         raise GraphmillError(f"`targets`: {name} needs a `time`, to tell which rows a window has.")
     within = ticks(targets.within, dated, "within")
     _refuse_late_outliers(data, times, within)
-    cut_offs = _cut_offs(times, within, targets, name, dated)
+    cut_offs = _cut_offs(times, next_period(name, node_types), targets, name, dated)
     entity_columns = _entities_of_rows(name, targets, node_types)
     # Each entity has an example at every cut-off after it is first seen.
     seen = first_seen(targets.type, node_types, [(column, times) for column in entity_columns])
@@ -65,7 +67,7 @@ def derived_targets(
 
     totals = np.zeros(len(entities))
     counts = np.zeros(len(entities))
-    window_of_row = cut_offs.searchsorted(times, "right") - 1
+    window_of_row = np.where(np.isfinite(times), cut_offs.searchsorted(times, "right") - 1, -1)
     for entity in entity_columns:
         counted = (entity >= 0) & (window_of_row >= first_window[entity]) & ~np.isnan(values)
         examples = (offsets[entity] + window_of_row)[counted]
@@ -75,9 +77,14 @@ def derived_targets(
 
     is_open = windows == len(cut_offs) - 1
     if not counts[~is_open].any():
+        entity_table = node_types[targets.type].encoding.table
+        time = entity_table and entity_table.time
+        remedy = f"Give {name} a `time` of its own."
+        if isinstance(data.settings.time, str) and time:
+            remedy = f"If {targets.type}.{time} is not when a row was created, remove that `time`."
         raise GraphmillError(
             f"`targets`: no row of {name} is later than the first timestamp of its entity in "
-            f"{targets.type}, so every window is empty. Give {name} a `time` of its own."
+            f"{targets.type}, so every window is empty. {remedy}"
         )
     retained = np.flatnonzero(is_open | (counts > 0) | (targets.aggregate != "mean"))
     retained = retained[windows[retained].argsort(kind="stable")]
@@ -91,31 +98,39 @@ def derived_targets(
         features=np.empty((len(retained), 0), np.float32),
         labels=labels[retained],
         classes=BINARY_CLASSES if targets.aggregate == "any" else None,
+        encoding=Encoding(events=name),
         times=cut_offs[windows[retained]],
         links={ENTITY_KEY: Link(targets.type, entities[retained])},
     )
     known_after = ticks(targets.known_after or "0", dated, "known_after")
-    return examples, max(within + delay, known_after)
+    # Without a delay a label is known at the next cut-off, however short that month is.
+    return examples, max(within + delay if delay else np.diff(cut_offs).min(), known_after)
+
+
+def event_table(targets: DerivedTargets, tables: Sequence[NodeData]) -> NodeData:
+    """Return the table whose rows are aggregated into the labels."""
+    by_type = {data.type: data for data in tables}
+    if targets.aggregate in ("any", "count"):
+        if targets.operand not in by_type:
+            raise GraphmillError(f"`targets`: {unknown('table', targets.operand, by_type)}")
+        return by_type[targets.operand]
+    names = [name for name in by_type if targets.operand.startswith(f"{name}.")]
+    if not names:
+        raise GraphmillError(
+            f"`targets`: `{targets.aggregate}` takes a table and its column, as in order.amount. "
+            f"The tables are: {', '.join(by_type)}."
+        )
+    return by_type[max(names, key=len)]
 
 
 def _aggregated_values(
     targets: DerivedTargets, tables: Sequence[NodeData], node_types: Mapping[str, Nodes]
 ) -> tuple[NodeData, np.ndarray, float]:
     """Return the event table, each row's value, and the delay until that value is known."""
-    by_type = {data.type: data for data in tables}
+    data = event_table(targets, tables)
+    name = data.type
     if targets.aggregate in ("any", "count"):
-        if targets.operand not in by_type:
-            raise GraphmillError(f"`targets`: {unknown('table', targets.operand, by_type)}")
-        return by_type[targets.operand], np.ones(len(node_types[targets.operand])), 0.0
-    name = max(
-        (name for name in by_type if targets.operand.startswith(f"{name}.")), key=len, default=""
-    )
-    if not name:
-        raise GraphmillError(
-            f"`targets`: `{targets.aggregate}` takes a table and its column, as in order.amount. "
-            f"The tables are: {', '.join(by_type)}."
-        )
-    data = by_type[name]
+        return data, np.ones(len(node_types[name])), 0.0
     column = data.table[targets.operand.removeprefix(f"{name}.")]
     values = np.full(len(node_types[name]), np.nan)
     values[: len(data.table)] = parse_numbers(column, "Correct it, or empty it.")
@@ -126,28 +141,38 @@ def _aggregated_values(
 def _refuse_late_outliers(data: NodeData, times: np.ndarray, within: float) -> None:
     # Cut-offs count back from the last row, so one mistyped year would leave the test empty.
     times = times[: len(data.table)]
-    ascending = np.sort(times)
+    ascending = np.sort(times[np.isfinite(times)])
     gaps = np.diff(ascending)
     bulk = int((1 - OUTLIER_FRACTION) * len(gaps))
     jumps = np.flatnonzero(gaps[bulk:] > max(within, 2 * gaps[:bulk].max(initial=0)))
     if bulk and len(jumps):
         time = data.settings.time
         data.table[time["from"] if isinstance(time, dict) else str(time)].refuse(
-            times > ascending[bulk + jumps[0]],
+            np.isfinite(times) & (times > ascending[bulk + jumps[0]]),
             "is long after the other rows, and the last windows would be empty. Correct it, or "
             "remove the row.",
         )
 
 
 def _cut_offs(
-    times: np.ndarray, within: float, targets: DerivedTargets, name: str, dated: bool
+    times: np.ndarray, unobserved: float, targets: DerivedTargets, name: str, dated: bool
 ) -> np.ndarray:
-    """Return ascending cut-offs, one window apart, up to the end of the last complete window."""
+    """Return ascending cut-offs, one window apart, up to the end of the last complete window.
+
+    `unobserved` is the table's `next_period`.
+    """
+    within = ticks(targets.within, dated, "within")
     finite = times[np.isfinite(times)]
     first, last = finite.min(), finite.max()
-    # Windows of whole days start at midnight.
-    end = last // DAY * DAY if dated and not within % DAY else last
+    end = max(last, unobserved)
+    if dated and not within % DAY:  # windows of whole days start at midnight
+        end = end // DAY * DAY
+        end += DAY * (end <= last < unobserved)
     windows = int(np.ceil((end - first) / within)) - 1
+    if months := calendar_months(targets.within):
+        counts = np.arange(-int((end - first) / (28 * months * DAY)), 1)
+        cut_offs = DAY * add_months(np.array([end // DAY]), months * counts)
+        windows = int((cut_offs > first).sum()) - 1
     span = f"{name} runs from {format_time(first, dated)} to {format_time(last, dated)}"
     if windows < MIN_WINDOWS:
         raise GraphmillError(
@@ -157,7 +182,7 @@ def _cut_offs(
     require_memory(
         BYTES_PER_EXAMPLE * windows, f"{span}. Dividing that into windows", "Lengthen `within`."
     )
-    return end - within * np.arange(windows, -1, -1)
+    return cut_offs[-windows - 1 :] if months else end - within * np.arange(windows, -1, -1)
 
 
 def _entities_of_rows(

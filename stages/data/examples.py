@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from ..graph.database import Database
-from ..graph.record import Link
+from ..graph.record import Link, Nodes
 from ..io.table import TEXT
 from ..io.times import time_column
 from ..settings.times import DAY, SECOND
+from .timing import next_period
 from .upsert import copy_with, with_blank_rows
 
 # The other columns of a table of predictions.
@@ -73,11 +74,27 @@ def with_default_time(database: Database, examples: np.ndarray, time: float) -> 
 
 
 def next_time(database: Database) -> float:
-    """Return the first midnight after all rows, or the next second if they have times of day."""
+    """Return the first midnight after all rows, or the next second if they have times of day.
+
+    If the labels come from regular readings, it is no earlier than the first unobserved one.
+    """
     forecast = database.forecast
-    times = {name: t.times for name, t in database.node_types.items() if t.times is not None}
-    if forecast.origin == "targets" and len(times) > 1:
-        del times[forecast.table]
-    latest = max(float(t.max(where=np.isfinite(t), initial=-np.inf)) for t in times.values())
+    tables = {name: t for name, t in database.node_types.items() if t.times is not None}
+    if forecast.origin == "targets" and len(tables) > 1:
+        del tables[forecast.table]
+    # A period that has only begun, such as this month's statement, ends after the data does.
+    _, latest = max(map(_latest_period, tables.values()))
     step = DAY if forecast.dated and not latest % DAY else SECOND
-    return (latest // step + 1) * step
+    if events := database.examples.encoding.events:
+        unobserved = next_period(events, database.node_types)
+    else:
+        unobserved = next_period(forecast.table, database.node_types, database.examples.is_labelled)
+    return max((latest // step + 1) * step, unobserved)
+
+
+def _latest_period(nodes: Nodes) -> tuple[float, float]:
+    """Return roughly when the period of a table's latest row starts, and the row's timestamp."""
+    assert nodes.times is not None
+    latest = float(nodes.times.max(where=np.isfinite(nodes.times), initial=-np.inf))
+    length = nodes.encoding.precision.length
+    return latest - length * (nodes.encoding.ends_days and length > DAY), latest

@@ -7,25 +7,24 @@ import numpy as np
 
 from ..errors import GraphmillError
 from ..graph.record import Nodes
-from ..io.times import TimeFormat
-from ..settings.times import DAY
+from ..io.periods import add_months, day_of_month
+from ..settings.times import DAY, HOUR
 
-
-def are_dated(formats: Mapping[str, TimeFormat]) -> bool:
-    """Check that the tables' timestamps are all dates or all plain numbers, and say which."""
-    files = {time_format.dated: file for file, time_format in formats.items()}
-    if len(files) > 1:
-        raise GraphmillError(
-            f"{files[True]} holds dates and {files[False]} plain numbers, so their rows cannot "
-            "be put in order. Write both as dates, or give the `date_format` of the numbers."
-        )
-    return next(iter(files), True)
+# A table holds regular readings if its entities fill this fraction of its last few timestamps.
+READINGS_FRACTION = 0.8
+N_READINGS = 4
 
 
 def _time_source(nodes: Nodes) -> str | None:
     """Return the foreign key through which a table inherits its timestamps, if it does."""
     time = nodes.encoding.table and nodes.encoding.table.time
     return time["from"] if isinstance(time, dict) else None
+
+
+def clock_table(name: str, tables: Mapping[str, Nodes]) -> str:
+    """Return the table whose own timestamps a table has, which is itself unless it inherits."""
+    key = _time_source(tables[name])
+    return clock_table(tables[name].links[key].referenced_table, tables) if key else name
 
 
 def with_inherited_times(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
@@ -51,27 +50,42 @@ def with_inherited_times(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
     return {name: replace(nodes, times=times_of(name, ())) for name, nodes in tables.items()}
 
 
-def has_time_of_day(times: np.ndarray) -> bool:
-    return bool((times[np.isfinite(times)] % DAY).any())
+def next_period(name: str, tables: Mapping[str, Nodes], mask: np.ndarray | None = None) -> float:
+    """Return when the first unobserved period starts, in a table of totals or regular readings.
 
-
-def end_of_day(times: np.ndarray) -> np.ndarray:
-    """Move each timestamp at midnight to the last tick of its day."""
-    return times + (np.nan_to_num(times) % DAY == 0) * (DAY - 1)
-
-
-def with_dates_at_end_of_day(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
-    """Move the tables that have only dates to the end of each day.
-
-    Such a row may be from any moment of its day, so it would leak to an example earlier that day.
+    For a log of events, whose last period may be incomplete, this is −∞. `mask` selects rows.
     """
-    moved = dict(tables)
-    for name, nodes in tables.items():
-        times = nodes.times
-        if times is not None and nodes.encoding.time_format and not has_time_of_day(times):
-            encoding = replace(nodes.encoding, ends_days=True)
-            moved[name] = replace(nodes, times=end_of_day(times), encoding=encoding)
-    return with_inherited_times(moved)
+    nodes = tables[name]
+    assert nodes.times is not None
+    is_used = np.isfinite(nodes.times) & (True if mask is None else mask)
+    latest = [np.inf]
+    for _ in range(N_READINGS):
+        latest.insert(
+            0, nodes.times.max(where=is_used & (nodes.times < latest[0]), initial=-np.inf)
+        )
+    times = np.array(latest[:-1])
+    encoding = tables[clock_table(name, tables)].encoding
+    if encoding.ends_days and encoding.precision.length > DAY:
+        return times[-1] + 1
+    if np.isinf(times[0]) or not nodes.links:
+        return -np.inf
+    rows = np.flatnonzero(is_used & (nodes.times >= times[0]))
+    keys = np.column_stack([link.rows[rows] for link in nodes.links.values()])
+    entities = np.unique(keys, axis=0, return_inverse=True)[1]
+    cells = np.bincount(entities * N_READINGS + times.searchsorted(nodes.times[rows]))
+    if cells.max() > 1 or len(rows) < READINGS_FRACTION * N_READINGS * (entities.max() + 1):
+        return -np.inf
+    if encoding.ends_days:
+        return times[-1] + 1
+    gaps = np.diff(times)
+    days = np.round(times / DAY)
+    # These are the first or the last days of months.
+    for day in days, days + 1:
+        if (day_of_month(day) == 1).all() and gaps.min() > DAY:
+            return times[-1] + DAY * (add_months(day, round(gaps[-1] / DAY / 30.4)) - day)[-1]
+    # Daylight saving time may change a gap by an hour, and a weekend skips two days.
+    is_regular = np.ptp(gaps) <= HOUR * (gaps.min() >= DAY - HOUR) or np.median(gaps) == DAY
+    return times[-1] + np.median(gaps) if is_regular else -np.inf
 
 
 def first_seen(

@@ -15,16 +15,19 @@ from scipy import sparse
 
 from ..encoders.base import FeatureMatrix
 from ..graph.record import Link, Nodes
+from ..io.precision import period_ends
 from ..io.table import TEXT
-from ..io.times import read_times
+from ..io.time_outliers import refuse_outliers
+from ..io.times import read_timestamps
 from .features import blank_row, encode_rows
 from .joining import match_rows
 from .labels import with_label_outcomes
 from .tables import NodeData
-from .timing import end_of_day
 
 # Features that agree to this many decimals are equal.
 DECIMALS = 4
+# A row that refers to no other, such as an old product, may be this many years before the rest.
+ENTITY_EARLY_YEARS = 50
 
 log = logging.getLogger(__name__)
 
@@ -65,9 +68,15 @@ def upsert(
     timestamp = data.settings.time
     if isinstance(timestamp, str) and not data.table.missing_columns([timestamp]):
         encoding = nodes.encoding
-        times, time_format = read_times(data.table[timestamp], encoding.time_format)
-        times = end_of_day(times) if encoding.ends_days else times
-        encoding = replace(encoding, time_format=encoding.time_format or time_format)
+        parsed = read_timestamps(data.table[timestamp], encoding.time_format)
+        times = parsed.times
+        if parsed.time_format.dated:
+            refuse_outliers(
+                data.table[timestamp], times, nodes.times, 0 if links else ENTITY_EARLY_YEARS
+            )
+        if encoding.ends_days:
+            times = period_ends(parsed, encoding.precision) + encoding.margin
+        encoding = replace(encoding, time_format=encoding.time_format or parsed.time_format)
         nodes = replace(nodes, encoding=encoding)
     features, is_given = _provided_features(data, nodes)
 

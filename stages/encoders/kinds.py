@@ -3,6 +3,7 @@
 import numpy as np
 from pyarrow import compute
 
+from ..io.date_columns import holds_spreadsheet_dates
 from ..io.dates import DATE
 from ..io.lists import BRACKETED, flatten_lists
 from ..io.numbers import FALSE, MISSING, NUMBER, TRUE, holds_fractions, unit_of, without_unit
@@ -26,6 +27,8 @@ CODE_DIGITS = 4
 def infer_kind(column: Column) -> Kind:
     if column.is_list:
         return _kind_of_lists(column)
+    if column.is_scalar and not column.is_temporal and holds_spreadsheet_dates(column):
+        return "date"
     if holds_fractions(column) and not is_categorical(column):
         return "number"
     values = _distinct_sample(column)

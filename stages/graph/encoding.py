@@ -7,6 +7,7 @@ from typing import Generic, Literal, TypeVar
 import numpy as np
 
 from ..encoders.registry import Encoder
+from ..io.precision import Precision
 from ..io.times import TimeFormat
 
 # The setting of a study under which a table is listed.
@@ -29,7 +30,10 @@ class Encoding(Generic[TableSettings]):
     origin:      the setting that the table was listed under
     key:         the primary key column, if any
     time_format: the format of the timestamp column, if any
-    ends_days:   whether a date without a time of day stands for the end of that day
+    precision:   the periods that its timestamps stand for
+    ends_days:   whether a row counts from the end of its day or other period, plus the `margin`
+    mixes_dates: whether some examples have a time of day, while others may have only a date
+    events:      for derived targets, the table whose rows are aggregated into their labels
     """
 
     table: TableSettings | None = None
@@ -40,7 +44,11 @@ class Encoding(Generic[TableSettings]):
     origin: Origin | None = None
     key: str | None = None
     time_format: TimeFormat | None = None
+    precision: Precision = Precision()  # noqa: RUF009
     ends_days: bool = False
+    margin: float = 0.0
+    mixes_dates: bool = False
+    events: str | None = None
 
     def spans(self) -> dict[str, np.ndarray]:
         """Map each column's name to the indices of its features."""

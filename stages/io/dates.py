@@ -2,12 +2,16 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from ..errors import GraphmillError
 from .numbers import MISSING
+from .periods import DAY_NUMBER, DAY_NUMBER_OF_1970, PERIOD, add_months, day_of_month, period_bounds
 from .table import TEXT, Column, contiguous, full_match, to_mask
 from .typed import UNITS_PER_SECOND
 
@@ -15,15 +19,17 @@ WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 ORDINAL = r"\d\d?(?:st|nd|rd|th|\.)?"
 YEAR = r"\d\d(?:\d\d)?"
+MONTH_OF_YEAR = (
+    rf"[12]\d{{3}}[-/](?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])[-/][12]\d{{3}}|{MONTH}[- ]\d{{4}}"
+)
 CALENDAR_DAY = "|".join(
     [
         r"\d{4}[-/.]\d\d?[-/.]\d\d?",
         rf"\d\d?[-/.]\d\d?[-/.]{YEAR}",
         rf"{ORDINAL}[-/ ]{MONTH},?[-/ ]{YEAR}",
         rf"{MONTH} {ORDINAL},? \d{{4}}",
-        r"[12]\d{3}[-/](?:0[1-9]|1[0-2])",
-        r"(?:0?[1-9]|1[0-2])[-/][12]\d{3}",
-        rf"{MONTH}[- ]\d{{4}}",
+        MONTH_OF_YEAR,
+        PERIOD,
     ]
 )
 TIME = (
@@ -54,9 +60,30 @@ SECONDS_PER_DAY = 86_400
 YEAR_1000 = -354_285  # In days since 1970. An earlier result means that %Y matched a short year.
 # %y reads 00 to 68 as 2000 to 2068. From this year on, the previous century is equally likely.
 FIRST_AMBIGUOUS_YEAR = 2040
+# This many dates with a day of at most 12, and none with a later one, are no coincidence.
+MIN_SWAPPED_DATES = 8
+NO_ZONE = (
+    "has no known time zone, so it cannot be compared with the times that have one. Say which "
+    "zone it is in, as in `zone: UTC` or `zone: Europe/Paris`."
+)
 
 # (n,) days since 1970, and the day-month order as a strptime format, if the cells determine it.
 Dates = tuple[np.ndarray, str | None]
+
+
+class DateParts(NamedTuple):
+    """The parts of n cells, each an (n,) array.
+
+    days:    the local date in days since 1970, or NaN for a missing value
+    seconds: the local time of day
+    offsets: the seconds ahead of UTC, or NaN for a cell without a known zone
+    lengths: the days that the cell spans, such as 31 for 2023-03, or 0 with a time of day
+    """
+
+    days: np.ndarray
+    seconds: np.ndarray
+    offsets: np.ndarray
+    lengths: np.ndarray
 
 
 def parse_days(column: Column, remedy: str) -> np.ndarray:
@@ -71,14 +98,67 @@ def read_dates(column: Column, remedy: str, order: str | None = None, utc: bool 
     1: it ignores time zones and fractional seconds, and expects a two-digit year to come last.
     """
     if utc and (timestamps := _local_and_utc_timestamps(column)):
-        return _timestamp_days(*timestamps), None
-    groups = compute.extract_regex(column.cells, f"(?is)^{WEEKDAY}(?P<day>.*?)(?:{TIME})?$")
-    days, order = _calendar_days(column, groups.field("day"), remedy, order, short_years=not utc)
-    seconds = _seconds_since_midnight(column, groups)
+        local, instants = timestamps
+        if column.table.zone and not instants.type.tz:
+            instants = _assume_zone(local, column.table.zone)
+        return _timestamp_days(local, instants), None
+    (days, seconds, offsets, lengths), order = date_parts(column, remedy, order, utc)
+    if zone := utc and column.table.zone:
+        local = np.nan_to_num(days * SECONDS_PER_DAY + seconds)
+        offsets = np.where(np.isnan(offsets), zone_offsets(local, zone), offsets)
+    elif np.nan_to_num(offsets).any():
+        column.forbid(np.isnan(offsets) & (lengths == 0), NO_ZONE)
+    return days + (seconds - np.nan_to_num(offsets)) / SECONDS_PER_DAY, order
+
+
+def date_parts(
+    column: Column, remedy: str, order: str | None = None, utc: bool = True
+) -> tuple[DateParts, str | None]:
+    """Parse dates in any format into their parts. The arguments are those of `read_dates`."""
+    # Each distinct cell is parsed once. A message names the first row that holds it.
+    distinct, codes = column.factorised
+    first_rows = np.empty(len(distinct), np.int64)
+    first_rows[codes[::-1]] = np.arange(len(codes))[::-1]
+    column = Column(
+        replace(column.table, rows=column.table.rows[first_rows]), column.name, distinct
+    )
+    groups = compute.extract_regex(distinct, f"(?is)^{WEEKDAY}(?P<day>.*?)(?:{TIME})?$")
+    texts = groups.field("day")
+    is_number = full_match(distinct, DAY_NUMBER) & ("%y" not in (column.table.date_format or ""))
+    days, lengths = period_bounds(texts)
+    numbers = distinct.filter(is_number).cast(pa.float64()).to_numpy() - DAY_NUMBER_OF_1970
+    seconds = _seconds_since_midnight(column, groups).astype(float)
+    days[is_number], seconds[is_number] = np.divmod(
+        (numbers * SECONDS_PER_DAY).round(), SECONDS_PER_DAY
+    )
+    days, order = _calendar_days(column, texts, days, remedy, order, short_years=not utc)
+    is_month = full_match(texts, MONTH_OF_YEAR)
+    lengths[is_month] = add_months(days[is_month], 1) - days[is_month]
+    is_date = full_match(groups.field("hour"), "") & (seconds == 0)
+    offsets = np.full(len(days), np.nan)
     if utc:
         fractions = compute.utf8_replace_slice(groups.field("fraction"), 0, 0, "0.")
-        seconds = seconds + fractions.cast(pa.float64()).to_numpy() - _utc_offsets(column, groups)
-    return days + seconds / SECONDS_PER_DAY, order
+        seconds += fractions.cast(pa.float64()).to_numpy()
+        offsets = _utc_offsets(column, groups)
+    parts = (days, seconds, offsets, np.fmax(lengths, is_date))
+    return DateParts(*(part[codes] for part in parts)), order
+
+
+def zone_offsets(local_seconds: np.ndarray, zone: str) -> np.ndarray:
+    """Return a zone's seconds ahead of UTC at (n,) local times, given in seconds since 1970."""
+    seconds = local_seconds.astype(np.int64)
+    instants = _assume_zone(pa.array(seconds, pa.timestamp("s")), zone)
+    return seconds - instants.cast(pa.int64()).to_numpy()
+
+
+def _assume_zone(local: pa.Array, zone: str) -> pa.Array:
+    try:
+        # An hour that occurs twice counts as the later one, which cannot leak.
+        return compute.assume_timezone(local, zone, ambiguous="latest", nonexistent="latest")
+    except pa.ArrowInvalid:
+        raise GraphmillError(
+            f"`zone`: {zone!r} is not a time zone, such as UTC, Europe/Paris or +01:00."
+        ) from None
 
 
 def _local_and_utc_timestamps(column: Column) -> tuple[pa.Array, pa.Array] | None:
@@ -116,16 +196,22 @@ def _timestamp_days(local: pa.Array, instants: pa.Array) -> np.ndarray:
 
 
 def _calendar_days(
-    column: Column, texts: pa.Array, remedy: str, order: str | None, short_years: bool
+    column: Column,
+    texts: pa.Array,
+    days: np.ndarray,
+    remedy: str,
+    order: str | None,
+    short_years: bool,
 ) -> Dates:
-    """Parse `texts`, the cells without their weekday and their time of day."""
+    """Parse `texts`, the cells without their weekday and time of day, wherever `days` is NaN."""
     present = ~column.matches(MISSING)
     slashed = compute.replace_substring_regex(texts, r"(?i)(\d)(?:st|nd|rd|th)|(sep)t\b", r"\1\2")
     slashed = compute.replace_substring_regex(slashed, r"^(\d{4})(\d\d)(\d\d)$", r"\1/\2/\3")
     slashed = compute.replace_substring_regex(slashed, r"[-/., ]+", "/")
-    days = np.full(len(texts), np.nan)
     if date_format := column.table.date_format:
-        days = _days_in_format(column, texts, date_format, short_years)
+        days = np.where(
+            np.isnan(days), _days_in_format(column, texts, date_format, short_years), days
+        )
     for form in UNAMBIGUOUS_FORMATS:
         # A column may mix these formats, and `date_format` may be meant for another column.
         if (present & np.isnan(days)).any():
@@ -142,18 +228,43 @@ def _calendar_days(
         if not date_format:
             column.forbid(
                 invalid & full_match(slashed, r"\d\d?/\w+/\d\d"),
-                "has a year of two digits. Give its position with `date_format`, such as "
-                "'%d/%m/%y' or '%y-%m-%d'.",
+                "has a year of two digits. Give its position with "
+                + _format_choices(texts.filter(invalid), (*SHORT_YEAR_FORMATS[:2], "%y/%m/%d")),
             )
         column.refuse(invalid, f"is not a date in the column's format. {remedy}")
+    if len(valid) == 1 and not short_years:
+        return _with_swaps_undone(attempts[valid[0]], present & ~is_unparsed), valid[0]
     if order in valid:
         return attempts[order], order
     column.forbid(
         present & (attempts[valid[0]] != attempts[valid[-1]]),
-        "may begin with the day or with the month. Say which with `date_format`, such as "
-        "'%d/%m/%Y'.",
+        "may begin with the day or with the month. Set `date_format`, as in "
+        + _format_choices(texts.filter(is_unparsed), AMBIGUOUS_FORMATS),
     )
     return attempts[valid[0]], None if valid[1:] else valid[0]
+
+
+def _format_choices(texts: pa.Array, forms: tuple[str, ...]) -> str:
+    """Spell formats as settings that can be pasted, with the separator of the first text."""
+    first = texts[0].as_py()
+    separator = next(iter(re.findall(r"\W+", first)), "/")
+    month = "%b" if re.search("[a-z]{3}", first, re.IGNORECASE) else "%m"
+    spelled = (form.replace("/", separator).replace("%m", month) for form in forms)
+    return " or ".join(f"`date_format: {form}`" for form in spelled) + "."
+
+
+def _with_swaps_undone(days: np.ndarray, is_converted: np.ndarray) -> np.ndarray:
+    """Repair a column that passed through a spreadsheet with the other order of day and month.
+
+    It converted 03/04/2023 with the two swapped, and left 25/04/2023 as text.
+    """
+    converted = days[is_converted]
+    day = day_of_month(converted)
+    are_texts_late = (day_of_month(days[~is_converted & ~np.isnan(days)]) > 12).all()
+    if len(converted) >= MIN_SWAPPED_DATES and (day <= 12).all() and are_texts_late:
+        month = 1 + converted.astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12
+        days[is_converted] = add_months(converted, day - month) + month - day
+    return days
 
 
 def _days_in_format(column: Column, texts: pa.Array, form: str, short_years: bool) -> np.ndarray:
@@ -167,8 +278,8 @@ def _days_in_format(column: Column, texts: pa.Array, form: str, short_years: boo
     if column.table.latest_year is None:
         column.forbid(
             (years >= FIRST_AMBIGUOUS_YEAR) & (not short_years),
-            "has a year of two digits, which may be in this century or the last. Set "
-            "`latest_year` to the latest year that the table can hold.",
+            "has a year of two digits, which may be in this century or the last. Give the latest "
+            "year that the table can hold, as in `latest_year: 2039`.",
         )
         return days
     centuries = (column.table.latest_year - years) // 100
@@ -197,7 +308,7 @@ def _seconds_since_midnight(column: Column, groups: pa.StructArray) -> np.ndarra
 
 
 def _utc_offsets(column: Column, groups: pa.StructArray) -> np.ndarray:
-    """Return (n,) seconds ahead of UTC. An unknown zone is ignored only if all cells share it."""
+    """Return (n,) seconds ahead of UTC, with NaN for a cell that has no known zone."""
     hours, minutes = _integer_fields(groups, "offset_hours", "offset_minutes")
     offsets = np.where(full_match(groups.field("sign"), "-"), -1, 1) * (3600 * hours + 60 * minutes)
     has_offset = ~full_match(groups.field("sign"), "")
@@ -208,11 +319,11 @@ def _utc_offsets(column: Column, groups: pa.StructArray) -> np.ndarray:
     if not names <= {*US_ZONES, "z", "utc", "gmt"}:
         del zone_hours["cst"]
     indices = compute.index_in(zones, pa.array(zone_hours, TEXT))
-    zone_offsets = 3600 * pa.array(zone_hours.values()).take(indices).fill_null(0).to_numpy()
-    offsets = np.where(has_offset, offsets, zone_offsets)
-    if offsets.any() or len(names - zone_hours.keys()) > 1:
+    named_hours = pa.array(zone_hours.values(), pa.float64()).take(indices).to_numpy(False)
+    offsets = np.where(has_offset, offsets, 3600 * named_hours)
+    if len(names - zone_hours.keys()) > 1:
         column.forbid(
-            needs_zone & to_mask(indices.is_null()),
+            needs_zone & np.isnan(offsets),
             "has no known time zone, so it cannot be compared with the cells in other zones. "
             "Give it a UTC offset, such as +01:00.",
         )

@@ -9,12 +9,17 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError
-from ..settings.times import DAY, SECOND
-from .dates import read_dates
+from ..settings.times import DAY, HOUR, SECOND
+from .dates import NO_ZONE, date_parts, zone_offsets
 from .numbers import MISSING, NUMBER, parse_numbers
+from .periods import DAY_NUMBER, DAY_NUMBER_OF_1970, YEAR
 from .table import TEXT, Column, contiguous, quoted, to_mask
 
 REMEDY = "A time must be a date or a number. Correct it."
+NO_TRAINING_ZONE = (
+    "has a time zone, and the model's times are local. Say which zone those are in, as in "
+    "`zone: UTC` or `zone: Europe/Paris`."
+)
 # Numbers in this range of seconds, from 1973 to 2096, are read as Unix times.
 UNIX_SECONDS = (1e8, 4e9)
 UNIX_UNITS = (SECOND, SECOND / 1e3, SECOND / 1e6, SECOND / 1e9)
@@ -31,6 +36,8 @@ PACKED = {
 }
 TIME_OF_DAY = r"(?:[T ]\d\d?:.*)?"
 SAMPLE_SIZE = 5000
+# Numbers mostly in this range, from 1970 to 2050, are read as a spreadsheet's day numbers.
+DAY_NUMBERS = (DAY_NUMBER_OF_1970, 55_000)
 
 
 class TimeFormat(NamedTuple):
@@ -40,24 +47,57 @@ class TimeFormat(NamedTuple):
     unit:   the ticks per unit, if the column holds numbers
     packed: the key of `PACKED`, if the dates have digits only
     order:  the day-month order, if the cells determine it
+    zoned:  whether the times have a zone or are local. None for dates that have neither.
+    zone:   the column's time zone, if it has a single one
     """
 
     dated: bool = True
     unit: float | None = None
     packed: str | None = None
     order: str | None = None
+    zoned: bool | None = None
+    zone: str | None = None
+
+
+class Timestamps(NamedTuple):
+    """A parsed column, in ticks. An array is (n,) float64, and a number applies to all cells.
+
+    times:   when each cell's period starts, in UTC if it has a zone
+    offsets: the local time minus `times`
+    lengths: the length of the date, month or other period that the text spells out, or 0
+    """
+
+    times: np.ndarray
+    time_format: TimeFormat
+    offsets: np.ndarray | float = np.nan
+    lengths: np.ndarray | float = 0.0
 
 
 def read_times(column: Column, training: TimeFormat | None = None) -> tuple[np.ndarray, TimeFormat]:
     """Parse timestamps into (n,) float64 ticks. `training` is the training data's format."""
+    return read_timestamps(column, training)[:2]
+
+
+def read_timestamps(column: Column, training: TimeFormat | None = None) -> Timestamps:
     if training in column.cache.times:
         return column.cache.times[training]
-    times, time_format = _parse_times(column, training or TimeFormat())
-    column.forbid(np.isnan(times), "holds no time. Fill it in, or remove the row.")
-    if training and len(times) and time_format.dated != training.dated:
+    parsed = _parse_times(column, training)
+    column.forbid(np.isnan(parsed.times), "holds no time. Fill it in, or remove the row.")
+    if training and len(parsed.times) and parsed.time_format.dated != training.dated:
         kind = "a date" if training.dated else "a plain number"
-        column.refuse(np.ones(len(times), bool), f"is not {kind}, as the model's times are.")
-    return column.cache.times.setdefault(training, (times.round(), time_format))
+        column.refuse(np.ones(len(parsed.times), bool), f"is not {kind}, as the model's times are.")
+    parsed = parsed._replace(times=parsed.times.round())
+    if parsed.time_format.dated and len(parsed.times):
+        parsed = _with_zone(column, parsed, training or TimeFormat())
+    return column.cache.times.setdefault(training, parsed)
+
+
+def holds_day_numbers(sample: Column) -> bool:
+    """Check whether the numbers among some distinct cells may be a spreadsheet's dates."""
+    numbers = sample.cells.filter(sample.matches(DAY_NUMBER)).cast(pa.float64()).to_numpy()
+    n_plausible = np.count_nonzero((numbers >= DAY_NUMBERS[0]) & (numbers <= DAY_NUMBERS[1]))
+    is_plausible = n_plausible > 0.9 * sample.matches(NUMBER).sum()
+    return bool(is_plausible) and "%y%m%d" not in compact_date_formats(sample)
 
 
 def compact_date_formats(column: Column) -> list[str]:
@@ -73,6 +113,13 @@ def unix_unit(values: np.ndarray) -> float | None:
     low, high = (SECOND * bound for bound in UNIX_SECONDS)
     median = np.nanmedian(values)
     return next((unit for unit in UNIX_UNITS if low <= median * unit <= high), None)
+
+
+def has_time_of_day(times: np.ndarray) -> bool:
+    # The first few rows usually settle it.
+    return any(
+        (np.nan_to_num(part, posinf=0, neginf=0) % DAY).any() for part in (times[:100], times)
+    )
 
 
 def time_column(times: np.ndarray, dated: bool) -> pa.Array:
@@ -97,40 +144,109 @@ def distinct_sample(column: Column) -> Column:
     return distinct.with_cells(distinct.cells.filter(~distinct.matches(MISSING)))
 
 
-def _parse_times(column: Column, training: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
+def _parse_times(column: Column, training: TimeFormat | None) -> Timestamps:
     if column.is_temporal:
-        zone = getattr(column.values.type, "tz", None)
-        return _to_ticks(contiguous(column.values), zone), TimeFormat()
+        values = contiguous(column.values)
+        zone = getattr(values.type, "tz", None)
+        times = _to_ticks(values, zone)
+        offsets: np.ndarray | float = 0.0 if zone else np.nan
+        if zone not in (None, "UTC"):
+            offsets = _to_ticks(compute.local_timestamp(values), None) - times
+        return Timestamps(times, TimeFormat(zone=zone), offsets)
+    known = training or TimeFormat()
     sample = distinct_sample(column)
     if not len(sample.cells):
-        return np.full(len(column.values), np.nan), training
-    if packed := _choose_packed_format(sample, training):
+        return Timestamps(np.full(len(column.values), np.nan), known)
+    is_calendar = _are_numbers_of_dates(sample, training)
+    if packed := None if is_calendar else _choose_packed_format(sample, known):
         column = _restore_leading_zeros(column)
         column = replace(column, table=replace(column.table, date_format=packed))
-    elif sample.matches(NUMBER).mean() > 0.5 and sample.matches(r"\d+\.\d+\.\d+").mean() < 0.5:
-        return _parse_numeric_times(column, training)
-    elif not column.table.date_format:
-        for zone in (None, "UTC"):  # Arrow parses ISO text if no cell, or every cell, has a zone.
-            with suppress(pa.ArrowInvalid):
-                _to_ticks(sample.cells, zone)  # A cast that fails is slow, so try the sample first.
-                return _to_ticks(column.cells, zone), TimeFormat()
-    # Each distinct cell is parsed once. A message names the first row that holds it.
-    distinct, codes = column.factorised
-    table = replace(column.table, rows=column.table.rows[np.unique(codes, return_index=True)[1]])
-    days, order = read_dates(Column(table, column.name, distinct), REMEDY, training.order)
-    return days[codes] * DAY, TimeFormat(packed=packed, order=order)
+    elif not is_calendar:
+        if sample.matches(NUMBER).mean() > 0.5 and sample.matches(r"\d+\.\d+\.\d+").mean() < 0.5:
+            return _parse_numeric_times(column, known)
+        if not column.table.date_format and (parsed := _parse_iso_times(column, sample)):
+            return parsed
+    (days, seconds, offsets, lengths), order = date_parts(column, REMEDY, known.order)
+    times = days * DAY + (seconds - np.nan_to_num(offsets)) * SECOND
+    return Timestamps(
+        times, TimeFormat(packed=packed, order=order), offsets * SECOND, lengths * DAY
+    )
 
 
-def _parse_numeric_times(column: Column, training: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
+def _are_numbers_of_dates(sample: Column, training: TimeFormat | None) -> bool:
+    """Check for day numbers, or for years where dates are expected. Other years are numbers."""
+    if sample.matches(YEAR).all():
+        return training.dated if training else sample.table.date_format == "%Y"
+    is_other_format = training and (training.packed or not training.dated)
+    return not (is_other_format or sample.table.date_format in PACKED) and holds_day_numbers(sample)
+
+
+def _parse_iso_times(column: Column, sample: Column) -> Timestamps | None:
+    """Parse ISO text by a cast, which works if no cell has a zone or if every cell has one."""
+    # A cast that fails is slow, so each is tried on the sample first.
+    with suppress(pa.ArrowInvalid):
+        _to_ticks(sample.cells, None)
+        is_date = compute.binary_length(column.cells).to_numpy() == len("2024-01-31")
+        lengths = DAY * (is_date if is_date.min() < is_date.max() else is_date[0])
+        return Timestamps(_to_ticks(column.cells, None), TimeFormat(), lengths=lengths)
+    with suppress(pa.ArrowInvalid):
+        _to_ticks(sample.cells, "UTC")
+        times = _to_ticks(column.cells, "UTC")
+        if sample.matches(r".*(Z|\+00:?(00)?)").all():
+            return Timestamps(times, TimeFormat(), 0.0)
+        # An offset is whole minutes, so the cell's first characters are enough to find it.
+        minutes = compute.utf8_slice_codeunits(column.cells, 0, len("2024-01-31 12:00"))
+        offsets = _to_ticks(minutes, None) - times + times % (60 * SECOND)
+        return Timestamps(times, TimeFormat(), offsets)
+    return None
+
+
+def _parse_numeric_times(column: Column, training: TimeFormat) -> Timestamps:
     if column.is_numeric:
         values = contiguous(column.values).cast(pa.float64(), safe=False).to_numpy(False)
         column.forbid(np.isinf(values), "is infinite. Correct it.")
     else:
         values = parse_numbers(column, REMEDY)
     if training.unit and not training.dated:
-        return values * training.unit, training
+        return Timestamps(values * training.unit, training, 0.0)
     unit = unix_unit(values)
-    return values * (unit or SECOND), TimeFormat(dated=unit is not None, unit=unit or SECOND)
+    time_format = TimeFormat(dated=unit is not None, unit=unit or SECOND)
+    return Timestamps(values * (unit or SECOND), time_format, 0.0)
+
+
+def _with_zone(column: Column, parsed: Timestamps, training: TimeFormat) -> Timestamps:
+    """Put the cells without a zone on the clock of the others, or on that of the training data."""
+    times, time_format, offsets, lengths = parsed
+    zone = column.table.zone
+    is_local = np.broadcast_to(np.isnan(offsets), len(times))
+    if training.zoned is False:
+        if not zone:
+            column.forbid(~is_local, NO_TRAINING_ZONE)
+        elif not is_local.all():
+            # The offset at a UTC time is that at the local time, which a first guess gives.
+            guess = times / SECOND + zone_offsets(times / SECOND, zone)
+            times = np.where(is_local, times, times + SECOND * zone_offsets(guess, zone))
+        return Timestamps(times, time_format._replace(zoned=False, zone=None), 0.0, lengths)
+    if is_local.all() and not (zone or training.zoned):
+        zoned = False if has_time_of_day(times) else None
+        return Timestamps(times, time_format._replace(zoned=zoned), 0.0, lengths)
+    if is_local.any():
+        if not zone:
+            column.forbid(is_local & (times % DAY != 0), NO_ZONE)
+        if zone := zone or training.zone:
+            assumed = SECOND * zone_offsets(times / SECOND, zone)
+        else:  # a date alone is taken to be in the zone of the other cells
+            assumed = 0.0 if is_local.all() else np.nanmedian(offsets)
+        times = times - is_local * assumed
+        offsets = np.where(is_local, assumed, offsets)
+    zone = time_format.zone or column.table.zone or _fixed_zone(offsets)
+    return Timestamps(times, time_format._replace(zoned=True, zone=zone), offsets, lengths)
+
+
+def _fixed_zone(offsets: np.ndarray | float) -> str | None:
+    """Spell the offset from UTC, as in +01:00, if all cells have the same."""
+    hours, minutes = divmod(int(abs(offset := np.max(offsets)) * 60 / HOUR), 60)
+    return None if np.ptp(offsets) else f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def _choose_packed_format(sample: Column, training: TimeFormat) -> str | None:
@@ -143,8 +259,8 @@ def _choose_packed_format(sample: Column, training: TimeFormat) -> str | None:
     candidates = compact_date_formats(sample)
     if len(candidates) > 1:
         raise GraphmillError(
-            f"{sample.title}: dates such as {quoted(sample.cells[0].as_py())} can be read in "
-            f"several ways. Say which with `date_format`: {' or '.join(candidates)}."
+            f"{sample.title}: dates such as {quoted(sample.cells[0].as_py())} can be read as "
+            f"{' or '.join(candidates)}. Say which, as in `date_format: {candidates[0]}`."
         )
     return candidates[0] if candidates else None
 

@@ -12,10 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..data.timing import clock_table
 from ..encoders.base import ScalarEncoder
+from ..encoders.date import DateEncoder
 from ..graph.record import FeatureMatrix, Nodes
 from ..graph.view import View
 from ..ops.cpu.jit import kernel
+from ..settings.times import DAY, HOUR
 
 
 class ForeignKey(NamedTuple):
@@ -72,7 +75,7 @@ class History:
             for column, link in nodes.links.items()
         ]
         self._columns: dict[str, tuple[dict[str, np.ndarray], dict[str, np.ndarray]]] = {}
-        self._outcome_masks: dict[str, np.ndarray] = {}
+        self._known_times: dict[str, np.ndarray] = {}
         self._timelines: dict[ForeignKey, Timeline] = {}
 
     def keys_from(self, table: str) -> list[ForeignKey]:
@@ -239,28 +242,46 @@ class History:
         """Return when rows become visible: for an example's row, once its label cannot leak."""
         if self._database.holds_targets(table):
             return self._outcome_times(table, rows)
-        return self.times(table, rows)
+        return self._latest_times(table, rows)
+
+    def _latest_times(self, table: str, rows: np.ndarray) -> np.ndarray:
+        """Return the timestamps. Among timed examples, one with only a date ends with its day."""
+        times = self.times(table, rows)
+        if self._tables[clock_table(table, self._tables)].encoding.mixes_dates:
+            return times + (np.nan_to_num(times) % DAY == 0) * (DAY - 1)
+        return times
 
     def _outcome_times(self, table: str, rows: np.ndarray) -> np.ndarray:
         """Return when the rows' outcomes become known, or +∞ if they never do."""
         delay = self._tables[table].delay
         if delay is None:
             return np.full(len(rows), np.inf)
-        if table not in self._outcome_masks:
-            self._outcome_masks[table] = _has_outcomes(self._tables[table])
-        return np.where(self._outcome_masks[table][rows], self.times(table, rows) + delay, np.inf)
+        if table not in self._known_times:
+            self._known_times[table] = _earliest_outcome_times(
+                self._tables[table], self.forecast.dated
+            )
+        return np.maximum(self._known_times[table][rows], self._latest_times(table, rows) + delay)
 
 
-def _has_outcomes(nodes: Nodes) -> np.ndarray:
-    """Return an (n,) mask of the rows in which at least one outcome is not missing."""
+def _earliest_outcome_times(nodes: Nodes, dated: bool) -> np.ndarray:
+    """Return (n,) times before which the outcomes cannot be known, or +∞ for a row without any.
+
+    A date among them, such as the end of a period of validity, is unknown until it has passed.
+    """
     spans = nodes.encoding.spans()
     has_outcome = np.zeros(len(nodes), bool)
+    times = np.full(len(nodes), -np.inf)
     for name in nodes.outcomes:
-        if isinstance(nodes.encoding.columns[name], ScalarEncoder):
+        encoder = nodes.encoding.columns[name]
+        if isinstance(encoder, ScalarEncoder):
             has_outcome |= nodes.features[:, spans[name][1:2]].sum(axis=1) < 0.5
         else:
             has_outcome |= abs(nodes.features[:, spans[name]]).sum(axis=1) > 0
-    return has_outcome
+        if isinstance(encoder, DateEncoder) and encoder.precision and dated:
+            days = encoder.decode(sparse.csr_array(nodes.features[:, spans[name][:2]]).toarray())
+            # Rounding to the hour removes the error of float32 features.
+            times = np.fmax(times, np.round(24 * days) * HOUR + encoder.precision * DAY - 1)
+    return np.where(has_outcome, times, np.inf)
 
 
 def timeline_of(route: Route) -> Timeline:

@@ -1,19 +1,35 @@
 """Inferring the timestamps of linked tables: their own, or inherited through a foreign key."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from ..data.keys import is_null_key
-from ..io.ids import lookup
+from ..errors import ask
+from ..io.date_columns import UPDATE_NAME, is_named
+from ..io.times import read_times
+from ..settings.times import DAY
 from .linked_options import ResolvedOptions
 from .linked_table import LinkedTable, Tables
-from .timestamps import date_columns, infer_timestamp
+from .timestamps import date_columns, infer_timestamp, is_validity_end, sampled_times, year_column
+
+# A row that is referred to this long before its timestamp cannot have been created then.
+TOLERANCE = 2 * DAY
+SAMPLE_ROWS = 100_000
 
 
 def set_timestamps(tables: Tables, options: ResolvedOptions) -> None:
     for table in tables.values():
-        _set_timestamp(table, options)
+        reserved = [column for name, column in options.reserved if name == table.name]
+        reserved += [*filter(None, [table.key]), *table.links]
+        table.dates = date_columns(table.table, reserved)
+    dates = {name: table.dates for name, table in tables.items()}
+    for table in tables.values():
+        _set_timestamp(table, tables, dates, options)
+    for table in tables.values():
+        if table.name not in options.times:
+            _ask_if_later_than_references(table, tables)
+        _set_validity_end(table, options)
     # Each round passes timestamps along one more foreign key.
     for _ in tables:
         before = [(table.time, table.inherited is None) for table in tables.values()]
@@ -23,19 +39,74 @@ def set_timestamps(tables: Tables, options: ResolvedOptions) -> None:
             break
 
 
-def _set_timestamp(table: LinkedTable, options: ResolvedOptions) -> None:
-    references = [*options.leave_out, *filter(None, [options.label])]
-    reserved = [column for name, column in references if name == table.name]
-    dates = date_columns(table.table, [*filter(None, [table.key]), *table.links, *reserved])
+def _set_timestamp(
+    table: LinkedTable, tables: Tables, dates: Mapping[str, list[str]], options: ResolvedOptions
+) -> None:
+    is_log = bool(table.links) and not _children(table, tables)
+
+    def is_change_stamp(column: str) -> bool:
+        """Check for a column such as `last_update`, which a database keeps in many tables."""
+        if not is_named(UPDATE_NAME, column) or sum(column in d for d in dates.values()) < 2:
+            return False
+        # In a log it may be the only record of when a row was written, unless one load set it.
+        times = sampled_times(table.table[column])
+        return not is_log or len(np.unique(times // DAY)) <= 2
+
     if table.name in options.times:
         time = options.times[table.name]
     else:
-        time = infer_timestamp(table.name, table.table, dates, bool(table.links))
-    if time in table.links:
-        table.time = {"from": time}
-    elif time:
-        table.time = time
-    table.dates = [date for date in dates if date != time]
+        not_times = [column for name, column in options.not_times if name == table.name]
+        candidates = [c for c in table.dates if c not in not_times and not is_change_stamp(c)]
+        time = None
+        if is_log and not table.dates and any(dates.values()):
+            reserved = [column for name, column in options.reserved if name == table.name]
+            time = year_column(table.table, [*not_times, *reserved, *table.links])
+        time = time or infer_timestamp(table.name, table.table, candidates, bool(table.links))
+    table.time = {"from": time} if time and time in table.links else time
+    table.dates = [date for date in table.dates if date != time]
+
+
+def _set_validity_end(table: LinkedTable, options: ResolvedOptions) -> None:
+    """Make the end of a row's validity an outcome, so that it is visible once it has passed."""
+    with_outcomes = [name for name, _ in (*options.outcomes, *filter(None, [options.label]))]
+    if isinstance(table.time, str) and table.name not in (*with_outcomes, *options.known_after):
+        table.end = next((name for name in table.dates if is_validity_end(table.table[name])), None)
+
+
+def _children(parent: LinkedTable, tables: Tables) -> list[tuple[LinkedTable, str]]:
+    """List the other tables that refer to a table, each with its foreign key."""
+    others = (table for table in tables.values() if table is not parent)
+    return [(t, key) for t in others for key, name in t.links.items() if name == parent.name]
+
+
+def _references(
+    parent: LinkedTable, tables: Tables
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Yield each child table with its own dates: its name, and a sample's parents and times."""
+    for child, key in _children(parent, tables):
+        if isinstance(child.time, str) and (times := child.timestamps) is not None:
+            step = 1 + len(times) // SAMPLE_ROWS
+            rows, times = child.parent_rows(key, parent)[::step], times[::step]
+            if read_times(child.table[child.time])[1].dated and (rows >= 0).any():
+                yield child.name, rows[rows >= 0], times[rows >= 0]
+
+
+def _ask_if_later_than_references(table: LinkedTable, tables: Tables) -> None:
+    """Ask about a timestamp that most of the referring rows precede, such as that of an import."""
+    if not (isinstance(table.time, str) and _children(table, tables)):
+        return
+    own = table.timestamps
+    references = [] if own is None else _references(table, tables)
+    early = {name: (times < own[rows] - TOLERANCE).mean() for name, rows, times in references}  # type: ignore[index]
+    if early and min(early.values()) > 0.5:
+        ask(
+            f"{table.name}.{table.time} is later than most rows of {' and '.join(early)} that "
+            f"refer to it, so it may be the date of an import, and would hide those rows. Give "
+            f"`time: {table.name}=none` to ignore it, or `time: {table.name}.{table.time}` to "
+            "keep it."
+        )
+        table.dates.append(table.time)
+        table.time = None
 
 
 def _inherit_timestamp(table: LinkedTable, tables: Tables, options: ResolvedOptions) -> None:
@@ -43,6 +114,11 @@ def _inherit_timestamp(table: LinkedTable, tables: Tables, options: ResolvedOpti
     if isinstance(table.time, str):
         return
     inherited = dict(_parent_timestamps(table, tables))
+    if table.name not in options.times and inherited:
+        # An event's parent dates it. A customer's sales agent, hired before all events, does not.
+        starts = [times.min() for *_, times in _references(table, tables)]
+        first_event = min(starts, default=-np.inf)
+        inherited = {key: times for key, times in inherited.items() if times.max() >= first_event}
     if table.name not in options.times and inherited:
         table.time = {"from": max(inherited, key=lambda column: inherited[column].mean())}
     if table.time and (table.name in options.times or inherited):
@@ -57,7 +133,7 @@ def _parent_timestamps(table: LinkedTable, tables: Tables) -> Iterator[tuple[str
             continue
         keys = table.table[column]
         if not (_inherits_from(parent, table, tables) or is_null_key(keys.distinct).any()):
-            rows = lookup(keys, parent.table[parent.key].cells)
+            rows = table.parent_rows(column, parent)
             yield column, np.where(rows < 0, parent.timestamps.max(), parent.timestamps[rows])
 
 

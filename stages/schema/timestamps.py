@@ -5,39 +5,37 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..errors import GraphmillError
-from ..io.dates import DATE
-from ..io.numbers import MISSING, NUMBER, parse_numbers
-from ..io.table import Column, Table
-from ..io.times import compact_date_formats, distinct_sample, read_times, unix_unit
-from ..io.vocabulary import names_matching, split_camel_case
+from ..errors import GraphmillError, ask
+from ..io.date_columns import BIRTH_NAME, CREATION_NAME, UPDATE_NAME, holds_dates, is_named
+from ..io.numbers import MISSING, NUMBER
+from ..io.periods import OPEN_END, YEAR
+from ..io.table import Column, Table, full_match
+from ..io.times import distinct_sample, read_times
+from ..io.vocabulary import names_matching
+from ..settings.times import DAY
 
-# Patterns of column names: any time, a birth date, a row's creation, and a later change.
-TIME_NAME = r"(.* )?(date|time|datetime|timestamp|ts|day|when|at|on|created|issued|sent)( .*)?"
-BIRTH_NAME = r"(.* )?(dob|born|birth\w*)( .*)?"
-CREATION_NAME = (
-    r"date|time|datetime|timestamp|ts|(.* )?(creat|insert|plac|open|start|join|regist|issu|sign ?up"
-    r"|sent|order|purchas|event|transaction|posted)\w*( .*)?"
-)
-UPDATE_NAME = (
-    r"(.* )?(last|latest|updat|modif|clos|end|due|cancel|expir|delet|churn|deliver)\w*( .*)?"
-)
+__all__ = ["holds_dates", "is_named"]
+
+# The name of the end of a period of validity.
+END_NAME = r"(.* )?(to|until|thru|end|ends|ended)( .*)?"
 # A numeric column with such a name may hold time steps in an arbitrary unit.
 TIME_STEP_NAME = r"date|time|timestamp|ts|day|week|step|period"
 
 
 def date_columns(table: Table, reserved: Collection[str]) -> list[str]:
     """List the columns of dates or Unix times, other than those that are `reserved`."""
-    return [name for name in table.named if name not in reserved and _holds_dates(table[name])]
+    return [name for name in table.named if name not in reserved and holds_dates(table[name])]
 
 
 def infer_timestamp(
     name: str, table: Table, dates: list[str], has_foreign_keys: bool
 ) -> str | None:
-    """Choose the timestamp among a table's date columns, or raise if that is ambiguous."""
+    """Choose the timestamp among a table's date columns, and ask if that is ambiguous."""
     dates = [date for date in dates if not is_named(BIRTH_NAME, date)]
     complete = [date for date in dates if not _is_missing(table[date]).any()]
     not_updates = [date for date in complete if not is_named(UPDATE_NAME, date)]
+    if not_updates[1:]:
+        not_updates = [date for date in not_updates if not is_validity_end(table[date])]
     creations = [date for date in dates if is_named(CREATION_NAME, date)]
     for candidates in (not_updates, [date for date in not_updates if date in creations]):
         if len(candidates) == 1:
@@ -47,44 +45,35 @@ def infer_timestamp(
         return creations[0]
     time_steps = names_matching(TIME_STEP_NAME, table.named)
     time_steps = [c for c in time_steps if distinct_sample(table[c]).matches(NUMBER).all()]
-    candidates = complete or (dates if has_foreign_keys else []) or time_steps
+    candidates = not_updates or complete or (dates if has_foreign_keys else []) or time_steps
     if not candidates:
         return None
-    raise GraphmillError(
+    ask(
         f"{table.file}: cannot identify the timestamp column. It may be {' or '.join(candidates)}. "
         f"Say which with `time: {name}.{candidates[0]}`, or give `time: {name}=none` if the rows "
         "never change."
     )
+    return candidates[0] if candidates[0] in not_updates else None
 
 
-def is_after_timestamp(column: Column, timestamps: np.ndarray) -> bool:
-    """Check whether any date is after its row's timestamp, or cannot be compared with it."""
-    rows = np.flatnonzero(~_is_missing(column))
+def year_column(table: Table, reserved: Collection[str]) -> str | None:
+    """Return a column that is named as a period and holds only years, if the table has one."""
+    names = names_matching(rf"(\w+ )?year|{TIME_STEP_NAME}", table.named)
+    names = [name for name in names if name not in reserved and not is_named(BIRTH_NAME, name)]
+    return next((name for name in names if full_match(table[name].distinct, YEAR).all()), None)
+
+
+def is_validity_end(column: Column) -> bool:
+    """Check whether dates end a period: by the name, or by an open end such as 9999-12-31."""
+    return is_named(END_NAME, column.name) or sampled_times(column).max(initial=0) > OPEN_END * DAY
+
+
+def sampled_times(column: Column) -> np.ndarray:
+    """Return the times of a sample of the distinct cells, or none if they cannot be read."""
     with suppress(GraphmillError):
-        return bool((read_times(column.table.take(rows)[column.name])[0] > timestamps[rows]).any())
-    return True
-
-
-def is_named(pattern: str, name: str) -> bool:
-    """Match a name against a pattern of words, whether it is in camel case or not."""
-    return bool(names_matching(pattern, [split_camel_case(name)]))
+        return read_times(distinct_sample(column))[0]
+    return np.empty(0)
 
 
 def _is_missing(column: Column) -> np.ndarray:
     return np.asarray(column.values.is_null()) if column.is_temporal else column.matches(MISSING)
-
-
-def _holds_dates(column: Column) -> bool:
-    if column.is_temporal or not column.is_scalar:
-        return column.is_temporal
-    values = distinct_sample(column)
-    if not len(values.cells):
-        return False
-    if not values.matches(NUMBER).all() and values.matches(DATE).mean() > 0.5:
-        return True
-    if not is_named(f"{TIME_NAME}|{CREATION_NAME}|{UPDATE_NAME}", column.name):
-        return False
-    if compact_date_formats(column):
-        return True
-    are_numbers = bool(values.matches(r"\d+(\.\d+)?").all())
-    return are_numbers and unix_unit(parse_numbers(values, "")) is not None

@@ -52,7 +52,8 @@ class ForecastPredictor(Predictor):
             parts = (r for data, r in zip(dataset.nodes, rows, strict=True) if data.type == table)
             return np.concatenate([np.empty(0, np.int64), *parts])
 
-        time = next_time(database) if at is None else _parse_time(at, database)
+        cutoff = None if at is None else _parse_time(at, database, new.options.zone)
+        time = next_time(database) if cutoff is None else cutoff
         examples = rows[-1] if new.pairs else rows_of(forecast.table)
         if len(examples):
             database = with_default_time(database, examples, time)
@@ -64,11 +65,11 @@ class ForecastPredictor(Predictor):
                 f"Give the rows to predict for, with `nodes: {forecast.table}=FILE`."
             )
         if at is None and (database.example_times[examples] == time).any():
-            cutoff = format_time(time, forecast.dated)
-            log.info("Predicting as of %s, after the latest row. `at` sets another time.", cutoff)
+            text = format_time(time, forecast.dated)
+            log.info("Predicting as of %s, after the latest row. `at` sets another time.", text)
         names = example_names(database, examples)
         distinct, inverse = np.unique(examples, return_inverse=True)
-        values = self.restored.predict_on(_as_of(database, at), distinct).vectors[inverse]
+        values = self.restored.predict_on(_as_of(database, cutoff), distinct).vectors[inverse]
         return RawOutputs(
             {name: names[name] for name in names.column_names if name != "row"}, values
         )
@@ -76,35 +77,43 @@ class ForecastPredictor(Predictor):
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
         """With `targets` the ids are those of entities, and otherwise those of example rows."""
         database = self.graph
+        cutoff = None if at is None else _parse_time(at, database, None)
         if database.forecast.origin != "targets":
             rows = indices_of(ids, database.examples.ids, f"row of {database.forecast.table}")
-            return _as_of(database, at), rows, database.examples.ids.take(rows)
+            return _as_of(database, cutoff), rows, database.examples.ids.take(rows)
         known = database.node_types[database.entities].ids
         entities = indices_of(ids, known, database.entities)
-        time = next_time(database) if at is None else _parse_time(at, database)
+        time = next_time(database) if cutoff is None else cutoff
         database, examples = with_targets(database, entities, time)
-        return _as_of(database, at), examples, known.take(entities)
+        return _as_of(database, cutoff), examples, known.take(entities)
 
 
-def _as_of(database: Database, at: str | None) -> View:
-    """Return the view that hides every row from the time `at` on."""
+def _as_of(database: Database, cutoff: float | None) -> View:
+    """Return the view that hides every row from the cut-off on."""
     view = whole_view(database)
-    return view if at is None else replace(view, cutoffs=_parse_time(at, database))
+    return view if cutoff is None else replace(view, cutoffs=cutoff)
 
 
-def _parse_time(at: str, database: Database) -> float:
-    """Parse a time as ticks. A date is in ISO format, or in the format of the tables."""
-    encodings = (nodes.encoding for nodes in (database.examples, *database.node_types.values()))
-    encoding = next(encoding for encoding in encodings if encoding.time_format)
-    assert encoding.table
-    date_format = None if re.match(r"\d{4}-\d\d-\d\d", at) else encoding.table.date_format
+def _parse_time(at: str, database: Database, zone: str | None) -> float:
+    """Parse a time as ticks. It is in ISO or the tables' format, by default in their zone."""
+    encodings = [nodes.encoding for nodes in (database.examples, *database.node_types.values())]
+    formats = [(e.time_format, e.table) for e in encodings if e.time_format and e.table]
+    time_format, settings = formats[0]
+    # A table of dates alone does not say which clock the times of day follow.
+    clock = next((form for form, _ in formats if form.zoned is not None), time_format)
+    date_format = None if re.match(r"\d{4}-\d\d-\d\d", at) else settings.date_format
     cells = pa.table({"time": pa.array([at], TEXT)})
     table = Table("at", cells, np.ones(1, np.int64), date_format=date_format)
     try:
-        return float(read_times(table["time"], encoding.time_format)[0][0])
+        read_times(table["time"], time_format._replace(zoned=None))
     except GraphmillError:
         example = format_time(next_time(database), database.forecast.dated)
         raise GraphmillError(f"`at`: {quoted(at)} is not a time such as {example}.") from None
+    table = replace(table, zone=zone or settings.zone or clock.zone)
+    try:
+        return float(read_times(table["time"], time_format._replace(zoned=clock.zoned))[0][0])
+    except GraphmillError as error:
+        raise GraphmillError(f"`at`: {str(error).partition(': ')[2]}") from None
 
 
 def _entities(database: Database, listed: np.ndarray, time: float) -> np.ndarray:

@@ -5,7 +5,7 @@ tick is a microsecond, counted from 1970, or a millionth of the unit if the time
 """
 
 import re
-from calendar import mdays
+from calendar import monthrange
 from datetime import timedelta
 from typing import Annotated
 
@@ -76,6 +76,6 @@ def ticks(duration: str, dated: bool, key: str) -> float:
         )
     if months := calendar_months(duration):
         years, months = divmod(months, 12)
-        lengths = 2 * [days + (days == 28) for days in mdays[1:]]
+        lengths = 2 * [monthrange(2000, month)[1] for month in range(1, 13)]  # a leap year
         return DAY * (366 * years + max(sum(lengths[i : i + months]) for i in range(12)))
     return float(round(amount * UNITS.get(parts["unit"], SECOND)))

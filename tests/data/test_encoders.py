@@ -162,9 +162,10 @@ def test_new_cells_are_read_as_in_training(kind, trained, new, meant):
     assert np.array_equal(encoded.toarray(), expected.toarray())
 
 
-def test_a_number_is_no_date():
-    with pytest.raises(GraphmillError, match="'44736' is not a date"):
-        parse_days(column(["44736"]), "")
+def test_a_number_is_no_date_unless_a_spreadsheet_could_have_written_it():
+    assert parse_days(column(["44736"]), "") == parse_days(column(["2022-06-24"]), "")
+    with pytest.raises(GraphmillError, match="'447' is not a date"):
+        parse_days(column(["447"]), "")
 
 
 def test_another_unit_than_in_training_is_refused():
