@@ -12,7 +12,6 @@ import numpy as np
 from ..errors import GraphmillError
 from ..io.numbers import MISSING
 from ..io.times import read_times
-from ..schema.timestamps import _holds_dates as holds_dates
 from .statistics import MIN_ROWS, is_significant, partial_correlations, ranks
 from .tables import MAX_LEVELS, AuditedTable, Finding, Tables, Values, is_later
 
