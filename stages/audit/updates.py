@@ -10,6 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from ..errors import GraphmillError
+from ..io.date_columns import holds_dates
 from ..io.numbers import MISSING
 from ..io.times import read_times
 from .statistics import MIN_ROWS, is_significant, partial_correlations, ranks

@@ -14,7 +14,7 @@ from ..io.times import distinct_sample, read_times
 from ..io.vocabulary import names_matching
 from ..settings.times import DAY
 
-__all__ = ["holds_dates", "is_named"]
+__all__ = ["is_named"]
 
 # The name of the end of a period of validity.
 END_NAME = r"(.* )?(to|until|thru|end|ends|ended)( .*)?"
