@@ -7,8 +7,7 @@ from typing import Any
 
 from scipy import sparse
 
-from ..data.dataset import Dataset
-from ..data.ingestion import training_graph
+from ..audit.exclusion import audited_graph
 from ..errors import GraphmillError, unknown
 from ..graph.build import with_warnings
 from ..io.sources import InMemory
@@ -16,8 +15,10 @@ from ..io.table import UNNAMED, Table
 from ..io.typed import table_from_columns
 from ..io.vocabulary import names_matching
 from ..schema.keys import choose_id, id_candidates
+from ..settings.audit import HeldOut
 from ..settings.schema import Schema
-from ..settings.tables import EdgeTable, NodeTable, settings_from
+from ..settings.tables import COLUMN_SPLIT, EdgeTable, NodeTable, settings_from
+from ..settings.task import SplitSettings
 from ..storage.graphs import write_graph
 from .frames import Inputs, columns_of
 from .graph_objects import GraphTables, adjacency_tables, graph_tables
@@ -34,6 +35,7 @@ def save_graph(
     *,
     matrix: Any = None,
     edge_features: Sequence[str] = (),
+    trust: Sequence[str] = (),
     **keys: Any,
 ) -> None:
     """Write a graph to the file that a study names under `graph`.
@@ -45,6 +47,7 @@ def save_graph(
         nodes: A DataFrame with a row per node. For networkx and PyG it replaces their attributes.
         matrix: Further features, as a numpy or scipy matrix with a row per node.
         edge_features: The edge columns or attributes that are features. PyG's are its `edge_attr`.
+        trust: The columns to keep whatever the leakage audit finds.
         **keys: The keys of a study's `nodes` and `edges`, such as `label="segment"`. Without `id`,
             the ids are the column called id, or else the column or index that the edges refer to.
 
@@ -73,8 +76,11 @@ def save_graph(
     if "id" not in keys and not names_matching("id", node_table.names):
         node_settings, node_table = _with_id(node_settings, node_table, edge_settings, edge_table)
     sources = inputs.sources | {"nodes": InMemory(node_table), "edges": InMemory(edge_table)}
-    schema = Schema(nodes=[node_settings], edges=[edge_settings])
-    built = with_warnings(lambda: training_graph(Dataset.read(schema, sources)))
+    trusted = [trust] if isinstance(trust, str) else list(trust)
+    schema = Schema(nodes=[node_settings], edges=[edge_settings], trust=trusted)
+    split = COLUMN_SPLIT if node_settings.split else SplitSettings()
+    held_out = HeldOut(split=split, edges=not node_settings.label)
+    built = with_warnings(lambda: audited_graph(schema, held_out, sources))
     write_graph(str(path), built, {})
 
 

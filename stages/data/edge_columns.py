@@ -12,7 +12,8 @@ from ..graph.record import Relation
 from ..io.dates import parse_days
 from ..io.numbers import FALSE, NUMBER, TRUE, parse_booleans, parse_numbers
 from ..io.table import Column, Table
-from ..io.times import REMEDY, TimeFormat, distinct_sample, read_times
+from ..io.time_outliers import refuse_outliers
+from ..io.times import REMEDY, TimeFormat, distinct_sample, read_times, read_timestamps
 from ..settings.tables import EdgeTable, Repeats
 from ..settings.times import DAY, SECOND
 from .labels import read_labels
@@ -59,9 +60,17 @@ def time_formats(edges: Sequence[EdgeData]) -> dict[tuple[str, str | None], Time
             content = pa.concat_tables(table.content for table in tables)
             rows = np.concatenate([table.rows for table in tables])
             column = replace(column.table, content=content, rows=rows)[column.name]
-        _, formats[key] = parsed = read_times(column)
-        column.cache.times[formats[key]] = parsed  # which saves `edge_times` a second pass
+        formats[key] = fit_time_format(column)
     return formats
+
+
+def fit_time_format(column: Column) -> TimeFormat:
+    """Infer the format of a timestamp column, and refuse any placeholder dates in it."""
+    parsed = read_timestamps(column)
+    if parsed.time_format.dated:
+        refuse_outliers(column, parsed.times)
+    column.cache.times[parsed.time_format] = parsed  # which saves `edge_times` a second pass
+    return parsed.time_format
 
 
 def edge_times(column: Column, relation: Relation) -> np.ndarray:

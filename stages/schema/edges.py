@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ..data.edge_columns import edge_weights, parse_weights
+from ..data.edge_columns import edge_weights, fit_time_format, parse_weights
 from ..data.keys import check_one_type, entity_words, is_bipartite, is_null_key
 from ..data.tables import MAX_RELATIONS
 from ..errors import GraphmillError, as_question, ask
@@ -17,7 +17,7 @@ from ..io.edge_tables import endpoint_columns, endpoint_names, infer_endpoints
 from ..io.ids import as_integers, factorise, index_of, lookup
 from ..io.numbers import NUMBER, holds_fractions, holds_only_numbers
 from ..io.table import Column, Table
-from ..io.times import distinct_sample, read_times
+from ..io.times import distinct_sample
 from ..io.vocabulary import (
     COUNT,
     ENTITY,
@@ -139,7 +139,7 @@ def infer_background_time(settings: EdgeTable, table: Table, options: InitOption
         return None if options.time[-1] == NONE else table.find(options.time[-1])
     for name in timestamp_candidates(table, used_columns(settings)):
         with suppress(GraphmillError):
-            read_times(table[name])
+            fit_time_format(table[name])
             return name
     return None
 

@@ -153,6 +153,12 @@ def test_annotated_headers_are_found(header):
     assert dataset()["task"]["liked"] == 4
 
 
+def test_a_placeholder_date_is_named():
+    log = purchases()
+    log.loc[5, "date"] = pd.Timestamp("1970-01-01")
+    assert "row 7, column 'date'" in init(log, succeeds=False)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["%d%m%Y", "%d/%m/%Y"])
 def test_dates_are_split_in_their_order_whatever_their_format_and_relation(form):
