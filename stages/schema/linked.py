@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.keys import is_null_key
 from ..errors import GraphmillError, as_question, ask, stop_for_answers, unknown
+from ..io.numbers import holds_fractions
 from ..io.sources import DiscoveredTable, Sources, discover_tables, read_table
 from ..io.table import Column, Table
 from ..io.times import read_times
@@ -16,7 +17,8 @@ from ..settings.strict import parse_settings
 from ..settings.tables import LabelledTable, NodeTable
 from ..settings.times import SECOND, ticks
 from .features import select_features
-from .keys import could_be_key, is_key_name
+from .foreign_keys import SAMPLE_ROWS
+from .keys import is_key_name
 from .labels import infer_label_settings
 from .linked_options import ColumnRef, ResolvedOptions, find_target, resolve_options
 from .linked_table import LinkedTable, Tables
@@ -145,8 +147,8 @@ def _node_table(
     def why_excluded(column: Column) -> str | None:
         if (name, column.name) in resolved.leave_out:
             return "was named with `leave_out`"
-        is_constant = could_be_key(column) and len(column.distinct) == 1
-        return "is the same in every row" if is_constant else None
+        varies = holds_fractions(column) and len(column.sample(SAMPLE_ROWS).values.unique()) > 1
+        return None if varies or len(column.distinct) > 1 else "is the same in every row"
 
     reserved = [linked.key, linked.time, settings.label, settings.split, *settings.outcomes]
     for key in filter(None, [linked.key, *linked.links]):
