@@ -69,12 +69,16 @@ def without_node_totals(table: Table, id_column: str, edges: Sequence[Table]) ->
     return _drop_totals(table, totals)
 
 
-def without_edge_totals(table: Table, id_columns: Sequence[str]) -> Table:
-    """Drop a last row of totals. It lacks a source or a target, so it cannot be an edge."""
+def without_edge_totals(table: Table, id_columns: Sequence[str] = ()) -> Table:
+    """Drop a last row of totals. It has an empty cell, and no other row has its caption."""
     last = len(table) - 1
-    cells = (Column(table, name, table[name].values[last:]) for name in id_columns)
-    caption = last >= 0 and any(cell.empty[0] for cell in cells) and _totals_caption(table, last)
-    return _drop_totals(table, {last: caption} if caption else {})
+    caption = last >= 0 and _totals_caption(table, last)
+    if not caption:
+        return table
+    row = table.take(np.array([last]))
+    has_gap = any(row[name].is_scalar and row[name].empty[0] for name in table.named)
+    is_total = has_gap and not _contains(table.drop_rows(np.array([last])), caption)
+    return _drop_totals(table, {last: caption} if is_total else {})
 
 
 def _rows_where_all(table: Table, test: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> np.ndarray:
