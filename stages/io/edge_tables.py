@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from unicodedata import normalize
 
@@ -31,9 +30,7 @@ def read_edges(settings: EdgeTable, node_ids: pa.Array, sources: Sources = NO_SO
     table = open_table(settings, expected, sources)
     if isinstance(table, TextFile):
         table = _parse_text(table, settings, expected, node_ids)
-    with suppress(GraphmillError):  # The caller may still identify the endpoints.
-        table = without_edge_totals(table, endpoint_names(table, settings, node_ids))
-    return with_merged_spellings(table, settings.relation)
+    return with_merged_spellings(without_edge_totals(table), settings.relation)
 
 
 def with_merged_spellings(table: Table, relation: str | None) -> Table:

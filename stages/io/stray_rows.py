@@ -69,7 +69,7 @@ def without_node_totals(table: Table, id_column: str, edges: Sequence[Table]) ->
     return _drop_totals(table, totals)
 
 
-def without_edge_totals(table: Table, id_columns: Sequence[str] = ()) -> Table:
+def without_edge_totals(table: Table) -> Table:
     """Drop a last row of totals. It has an empty cell, and no other row has its caption."""
     last = len(table) - 1
     caption = last >= 0 and _totals_caption(table, last)

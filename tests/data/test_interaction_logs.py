@@ -153,6 +153,11 @@ def test_annotated_headers_are_found(header):
     assert dataset()["task"]["liked"] == 4
 
 
+def test_totals_that_fill_both_endpoints_are_no_edge():
+    rows = [[f"u{n % 9}", n % 7, 2, "x"] for n in range(63)] + [["Total", 189, 126, ""]]
+    assert "Nodes:    16\n" in init(pd.DataFrame(rows, columns=["user", "item", "plays", "note"]))
+
+
 def test_a_placeholder_date_is_named():
     log = purchases()
     log.loc[5, "date"] = pd.Timestamp("1970-01-01")
