@@ -7,7 +7,8 @@ import numpy as np
 from ..data.keys import is_null_key
 from ..errors import ask
 from ..io.date_columns import UPDATE_NAME, is_named
-from ..io.times import read_times
+from ..io.numbers import holds_fractions
+from ..io.times import distinct_sample, holds_day_numbers, read_times
 from ..settings.times import DAY
 from .linked_options import ResolvedOptions
 from .linked_table import LinkedTable, Tables
@@ -28,6 +29,7 @@ def set_timestamps(tables: Tables, options: ResolvedOptions) -> None:
         _set_timestamp(table, tables, dates, options)
     for table in tables.values():
         if table.name not in options.times:
+            _ask_about_day_numbers(table, tables, options)
             _ask_if_later_than_references(table, tables)
         _set_validity_end(table, options)
     # Each round passes timestamps along one more foreign key.
@@ -64,6 +66,32 @@ def _set_timestamp(
         time = time or infer_timestamp(table.name, table.table, candidates, bool(table.links))
     table.time = {"from": time} if time and time in table.links else time
     table.dates = [date for date in table.dates if date != time]
+
+
+def _ask_about_day_numbers(table: LinkedTable, tables: Tables, options: ResolvedOptions) -> None:
+    """Ask about numbers that, read as a spreadsheet's dates, end within the other tables' dates."""
+    timed = [other.table[other.time] for other in tables.values() if isinstance(other.time, str)]
+    if table.time or not len(times := np.concatenate([[], *map(sampled_times, timed)])):
+        return
+    reserved = [c for name, c in (*options.reserved, *options.not_times) if name == table.name]
+    for name in (c for c in table.table.named if c not in (table.key, *table.links, *reserved)):
+        column = table.table[name]
+        if (
+            column.is_scalar
+            and not holds_fractions(column)
+            and holds_day_numbers(distinct_sample(column))
+        ):
+            days = sampled_times(column)
+            if (
+                len(days)
+                and times.min() <= np.median(days)
+                and days.max() <= times.max() + TOLERANCE
+            ):
+                ask(
+                    f"{column.title} may hold a spreadsheet's day numbers. If they say when a row "
+                    f"was created, give `time: {table.name}.{name}`, or else "
+                    f"`time: {table.name}=none`."
+                )
 
 
 def _set_validity_end(table: LinkedTable, options: ResolvedOptions) -> None:

@@ -123,6 +123,18 @@ def test_an_alert_counts_from_the_end_of_its_day_or_hour(zone, spell):
 
 
 @pytest.mark.slow
+def test_an_example_with_only_a_date_is_hidden_from_the_others_of_that_day():
+    """Each fraud is repeated an hour later, and the repeat is recorded without its time."""
+    tables = frauds()
+    payments = tables["payments"]
+    repeats = payments.query("fraud == 'yes'")
+    repeats = repeats.assign(payment_id=repeats.payment_id + 5000, fraud=None)
+    repeats["created"] = repeats.created.dt.normalize()
+    tables = {"cards": tables["cards"], "payments": pd.concat([payments, repeats])}
+    assert auc(fit_trees(tables, "--label", "payments.fraud")) < 0.62
+
+
+@pytest.mark.slow
 def test_local_times_beside_zoned_ones_need_their_zone():
     tables = frauds()
     zone = "America/New_York"
@@ -310,6 +322,13 @@ def test_day_numbers_of_a_spreadsheet_are_dates(spell):
     assert init(tables, *CHURN) == expected
 
 
+def test_day_numbers_under_any_other_name_are_asked_about():
+    tables = shop()
+    tables["customers"]["cohort"] = day_numbers(tables["customers"].pop("joined"))
+    assert "--time customers.cohort" in init(tables, *CHURN, succeeds=False)
+    init(tables, *CHURN, "--time", "customers.cohort")
+
+
 @pytest.mark.slow
 def test_new_rows_may_have_day_numbers_but_no_placeholder():
     tables = shop()
@@ -322,6 +341,14 @@ def test_new_rows_may_have_day_numbers_but_no_placeholder():
     )
     with pytest.raises(graphmill.GraphmillError, match="placeholder"):
         model.predict({"orders": new[:1].assign(placed="2052-01-01")})
+
+
+def test_a_column_of_years_dates_a_table_of_summaries():
+    tables = shop()
+    years = tables["orders"].placed.dt.year.rename("year")
+    tables["totals"] = tables["orders"].groupby(["customer_id", years]).amount.sum().reset_index()
+    init(tables, *CHURN)
+    assert inferred()["totals"]["time"] == "year"
 
 
 def test_a_quarter_is_a_date_feature():
