@@ -96,7 +96,7 @@ def holds_day_numbers(sample: Column) -> bool:
     """Check whether the numbers among some distinct cells may be a spreadsheet's dates."""
     numbers = sample.cells.filter(sample.matches(DAY_NUMBER)).cast(pa.float64()).to_numpy()
     n_plausible = np.count_nonzero((numbers >= DAY_NUMBERS[0]) & (numbers <= DAY_NUMBERS[1]))
-    is_plausible = n_plausible > 0.9 * sample.matches(NUMBER).sum()
+    is_plausible = n_plausible and n_plausible > 0.9 * sample.matches(NUMBER).sum()
     return bool(is_plausible) and "%y%m%d" not in compact_date_formats(sample)
 
 

@@ -62,7 +62,7 @@ def _set_timestamp(
         time = None
         if is_log and not table.dates and any(dates.values()):
             reserved = [column for name, column in options.reserved if name == table.name]
-            time = year_column(table.table, [*not_times, *reserved, *table.links])
+            time = year_column(table.table, table.links, [*not_times, *reserved])
         time = time or infer_timestamp(table.name, table.table, candidates, bool(table.links))
     table.time = {"from": time} if time and time in table.links else time
     table.dates = [date for date in table.dates if date != time]
@@ -76,22 +76,14 @@ def _ask_about_day_numbers(table: LinkedTable, tables: Tables, options: Resolved
     reserved = [c for name, c in (*options.reserved, *options.not_times) if name == table.name]
     for name in (c for c in table.table.named if c not in (table.key, *table.links, *reserved)):
         column = table.table[name]
-        if (
-            column.is_scalar
-            and not holds_fractions(column)
-            and holds_day_numbers(distinct_sample(column))
-        ):
-            days = sampled_times(column)
-            if (
-                len(days)
-                and times.min() <= np.median(days)
-                and days.max() <= times.max() + TOLERANCE
-            ):
-                ask(
-                    f"{column.title} may hold a spreadsheet's day numbers. If they say when a row "
-                    f"was created, give `time: {table.name}.{name}`, or else "
-                    f"`time: {table.name}=none`."
-                )
+        if not column.is_scalar or holds_fractions(column):
+            continue
+        days = sampled_times(column) if holds_day_numbers(distinct_sample(column)) else times[:0]
+        if len(days) and times.min() <= np.median(days) and days.max() <= times.max() + TOLERANCE:
+            ask(
+                f"{column.title} may hold a spreadsheet's day numbers. If they say when a row was "
+                f"created, give `time: {table.name}.{name}`, or else `time: {table.name}=none`."
+            )
 
 
 def _set_validity_end(table: LinkedTable, options: ResolvedOptions) -> None:
@@ -121,11 +113,10 @@ def _references(
 
 def _ask_if_later_than_references(table: LinkedTable, tables: Tables) -> None:
     """Ask about a timestamp that most of the referring rows precede, such as that of an import."""
-    if not (isinstance(table.time, str) and _children(table, tables)):
+    if not isinstance(table.time, str) or (own := table.timestamps) is None:
         return
-    own = table.timestamps
-    references = [] if own is None else _references(table, tables)
-    early = {name: (times < own[rows] - TOLERANCE).mean() for name, rows, times in references}  # type: ignore[index]
+    references = _references(table, tables)
+    early = {name: (times < own[rows] - TOLERANCE).mean() for name, rows, times in references}
     if early and min(early.values()) > 0.5:
         ask(
             f"{table.name}.{table.time} is later than most rows of {' and '.join(early)} that "

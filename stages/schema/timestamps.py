@@ -12,6 +12,7 @@ from ..io.periods import OPEN_END, YEAR
 from ..io.table import Column, Table, full_match
 from ..io.times import distinct_sample, read_times
 from ..io.vocabulary import names_matching
+from ..settings.tables import KEY_JOINER
 from ..settings.times import DAY
 
 __all__ = ["is_named"]
@@ -56,11 +57,21 @@ def infer_timestamp(
     return candidates[0] if candidates[0] in not_updates else None
 
 
-def year_column(table: Table, reserved: Collection[str]) -> str | None:
-    """Return a column that is named as a period and holds only years, if the table has one."""
-    names = names_matching(rf"(\w+ )?year|{TIME_STEP_NAME}", table.named)
-    names = [name for name in names if name not in reserved and not is_named(BIRTH_NAME, name)]
-    return next((name for name in names if full_match(table[name].distinct, YEAR).all()), None)
+def year_column(
+    table: Table, foreign_keys: Collection[str], reserved: Collection[str]
+) -> str | None:
+    """Return the column of years in a table of yearly summaries, with one row per key and year."""
+    for name in names_matching(rf"(\w+ )?year|{TIME_STEP_NAME}", table.named):
+        if name not in (*reserved, *foreign_keys) and full_match(table[name].distinct, YEAR).all():
+            keys = KEY_JOINER.join(foreign_keys)
+            # A year that only describes its row, such as a vintage, is not part of a key.
+            if (
+                len(table[keys].distinct)
+                < len(table[keys + KEY_JOINER + name].distinct)
+                == len(table)
+            ):
+                return name
+    return None
 
 
 def is_validity_end(column: Column) -> bool:

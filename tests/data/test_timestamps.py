@@ -53,11 +53,8 @@ def frame_of(table):
 
 
 def auc(model):
-    rows = frame_of(model.predictions).query("split == 'test'")
-    positive = sorted(rows.label.unique())[-1]
-    scores = np.where(rows.prediction == positive, rows.confidence, 1 - rows.confidence)
-    ranks = pd.Series(scores).rank().to_numpy()[rows.label == positive]
-    return (ranks.mean() - (len(ranks) + 1) / 2) / (len(rows) - len(ranks))
+    """The test ROC AUC of the only model."""
+    return frame_of(model.leaderboard).query("model == 'trees'").test.iloc[0]
 
 
 def shop(n_customers=60, n_orders=900):
@@ -347,8 +344,10 @@ def test_a_column_of_years_dates_a_table_of_summaries():
     tables = shop()
     years = tables["orders"].placed.dt.year.rename("year")
     tables["totals"] = tables["orders"].groupby(["customer_id", years]).amount.sum().reset_index()
+    tables["bottles"] = pd.DataFrame({"order_id": np.arange(1, 901), "year": 2000 + years % 7})
     init(tables, *CHURN)
     assert inferred()["totals"]["time"] == "year"
+    assert inferred().get("bottles", {}).get("time") != "year"
 
 
 def test_a_quarter_is_a_date_feature():
