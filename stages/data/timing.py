@@ -107,24 +107,3 @@ def first_seen(
         np.minimum.at(first, entities[usable], times[usable])
     explicit = tables[entity].times
     return first if explicit is None else np.where(np.isfinite(explicit), explicit, first)
-
-
-def untimed_tables(tables: Mapping[str, Nodes]) -> list[str]:
-    """List the tables that can leak the future, because their rows may be later than they seem.
-
-    An inherited timestamp is trusted unless rows with their own timestamps have the same parent:
-    an account keeps gaining rows after it is opened, while a race gets all its results at once.
-    """
-    parents = {
-        name: nodes.links[key].referenced_table
-        for name, nodes in tables.items()
-        if (key := _time_source(nodes))
-    }
-    timed = [n for name, n in tables.items() if n.times is not None and name not in parents]
-    growing_parents = {link.referenced_table for nodes in timed for link in nodes.links.values()}
-    return [
-        name
-        for name, nodes in tables.items()
-        if (nodes.times is None and (nodes.links or nodes.cells))
-        or parents.get(name) in growing_parents
-    ]
