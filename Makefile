@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 CONDA_FORGE := micromamba create --yes --override-channels --channel conda-forge python=3.11
 
-.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-pinsage bench-scale bench-start check-gpu lint format docs results lock
+.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-leakage bench-pinsage bench-scale bench-start check-gpu lint format docs results lock
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --cores all --config study=demo
@@ -51,6 +51,9 @@ bench-hag: $(INSTALLED)
 
 bench-ingest: $(INSTALLED)
 	$(BIN)/python benchmarks/ingest.py
+
+bench-leakage: $(INSTALLED)
+	$(BIN)/python benchmarks/leakage/audit_rates.py $(ARGS)
 
 # One job at a time, so that none is timed beside another.
 bench-scale: $(INSTALLED)

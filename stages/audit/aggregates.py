@@ -18,9 +18,10 @@ from .routes import Route
 from .statistics import MIN_ROWS, ranks, residual_squares
 from .tables import MAX_LEVELS, Finding, Tables, Values
 
-# Only this many aggregates are tested for each column, and only from this rank correlation on.
-MAX_TESTED = 3
-MIN_CORRELATION = 0.3
+# Only this many aggregates are tested for each column, if they leave less than this fraction of
+# its variance unexplained.
+MAX_TESTED = 4
+MAX_ERROR = 0.75
 # The fraction of rows that a subsample keeps, and the largest ratio of the two unexplained
 # variances that counts as a leak. A few well-separated levels need the stricter pair.
 SUBSAMPLING = (0.5, 0.36)
@@ -45,7 +46,7 @@ def row_aggregates(route: Route, tables: Tables) -> list[Aggregate]:
     if child.has_own_times:
         description = f"the timestamp of the latest linked row of {child.name}"
         aggregates.append(Aggregate(description, partial(route.last, route.times)))
-    copies = {values.column for table, values in route.candidates if table is child}
+    copies = {values.column for _, values, is_copied in route.candidates if is_copied}
     names = [name for name in child.attributes if name not in copies][:MAX_OPERANDS]
     operands = [child.values(name, rows) for name in names]
     operands += [Values(values.column, values.numbers[rows]) for values in child.parsed]
@@ -102,21 +103,27 @@ def aggregate_findings(
     # Screening uses all rows, and the latest tenth.
     screened = [(a, mask) for a in aggregates for mask in (periods[0], *periods[-6:-5])]
     matrix = np.array([ranks(np.nan_to_num(a.compute(mask), nan=-np.inf)) for a, mask in screened])
-    for table, values in route.candidates:
+    for table, values, is_copied in route.candidates:
         for signal in values.signals():
-            correlations = np.abs(matrix @ ranks(signal)) / len(signal)
-            best = [i for i in np.argsort(-correlations) if correlations[i] > MIN_CORRELATION]
-            closest = list(dict.fromkeys(screened[i][0] for i in best))[:MAX_TESTED]
-            if match := next((a for a in closest if _is_computed(route, signal, a, periods)), None):
+            y = ranks(signal)
+            best = np.argsort(-np.abs(np.einsum("ij,j->i", matrix, y)))[:MAX_TESTED]
+            closest = (
+                screened[i][0] for i in best if residual_squares(y, matrix[i]).mean() < MAX_ERROR
+            )
+            matches = (a for a in closest if _is_computed(route, signal, a, periods, is_copied))
+            if match := next(matches, None):
                 rows = "later" if route.child.times is not None else "held-out"
-                yield Finding(
-                    table.name, values.column, f"follows {match.description}, {rows} rows included"
-                )
+                evidence = f"follows {match.description}, {rows} rows included"
+                yield Finding(table.name, values.column, evidence)
                 break
 
 
 def _is_computed(
-    route: Route, signal: np.ndarray, aggregate: Aggregate, periods: list[np.ndarray]
+    route: Route,
+    signal: np.ndarray,
+    aggregate: Aggregate,
+    periods: list[np.ndarray],
+    is_copied: bool,
 ) -> bool:
     """Check whether a variable knows the sampling noise of an aggregate."""
     y = ranks(signal)
@@ -126,12 +133,16 @@ def _is_computed(
         return False
     has_few_levels = len(np.unique(signal)) < MAX_LEVELS
     fraction, max_ratio = FEW_LEVELS_SUBSAMPLING if has_few_levels else SUBSAMPLING
+    # A parent's type may decide whether it can have children, as only a question has answers.
+    is_tested = (route.total(mask) > 0) | (
+        residual_squares(y, exact).mean() < 0.01 and not is_copied
+    )
     random = np.random.default_rng(0)
     errors = []
     for _ in range(4):
         noisy = aggregate.compute(mask & (random.random(len(mask)) < fraction))
         # A subsample without any row has no mean, which is no evidence.
-        rows = ~np.isnan(noisy)
+        rows = is_tested & ~np.isnan(noisy)
         errors.append([residual_squares(y[rows], x[rows]) for x in (exact, noisy)])
     error, noisy_error = map(np.concatenate, zip(*errors, strict=True))
     if len(error) < 4 * MIN_ROWS:

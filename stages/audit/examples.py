@@ -81,7 +81,8 @@ def edge_examples(graph: Graph, tables: Tables, name: str, held_out: HeldOut) ->
     assert splitter.examples.labels is not None
     is_test = splitter.roles(0, is_known(splitter.examples.labels)) == Role.TEST
     if splitter.times is None:
-        is_test = np.isin(*(pair_keys(p, False) for p in (events.pairs(), splitter.pairs[is_test])))
+        test_keys = pair_keys(splitter.pairs[is_test], ordered=False)
+        is_test = np.isin(pair_keys(events.pairs(), ordered=False), test_keys)
     else:
         is_test = events.times >= splitter.times[is_test].min()
     yield _examples(tables[name], events.labels, is_test)

@@ -1,9 +1,10 @@
 """Acting on the audit's findings: what is not trusted is excluded, or refused if it is explicit."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from ..data.dataset import Dataset
 from ..data.ingestion import training_graph
@@ -18,32 +19,27 @@ from ..settings.tables import EdgeTable, TableFile
 from .findings import Audit, audit
 from .tables import GRAPHS, Finding, Tables
 
-Settings = TypeVar("Settings", bound=TableFile)
-
 log = logging.getLogger(__name__)
 
 
 def audited_graph(schema: Schema, held_out: HeldOut, sources: Sources) -> Graph:
     """Build a study's graph. A suspect is excluded if it is a feature by default, else refused."""
-    schema = _with_trusted_features(schema)
+    schema = _map_tables(schema, partial(_with_trusted_features, schema))
     while True:
         dataset = Dataset.read(schema, sources)
         result = audit(dataset, training_graph(dataset), held_out)
         if not (suspects := _untrusted(result, schema.trust)):
             return _with_evidence(result, schema.leaks)
         implicit = {table.type for table in schema.nodes if table.features is None}
+        implicit |= {GRAPHS} if schema.graphs and schema.graphs.features is None else set()
         _refuse(
             [f for f in suspects if f.table not in implicit or not _is_feature(f, result.tables)]
         )
         for finding in suspects:
             log.warning("%s %s, and is left out.", finding.name, finding.evidence)
-        nodes = []
-        for table in schema.nodes:
-            leaking = [finding.column for finding in suspects if finding.table == table.type]
-            features = [name for name in result.tables[table.type].features if name not in leaking]
-            nodes.append(table.model_copy(update={"features": features}) if leaking else table)
+        schema = _map_tables(schema, partial(_without_features, suspects, result.tables))
         leaks = schema.leaks | {finding.name: finding.evidence for finding in suspects}
-        schema = schema.model_copy(update={"nodes": nodes, "leaks": leaks})
+        schema = schema.model_copy(update={"leaks": leaks})
 
 
 def audited_schema(
@@ -100,23 +96,32 @@ def _refuse(findings: list[Finding]) -> None:
         )
 
 
-def _with_trusted_features(schema: Schema) -> Schema:
-    """Restore the columns that `init` excluded, and that the study has trusted since."""
-
-    def restored(table: Any, name: str) -> Any:
-        leaks = (leak for leak in schema.leaks if leak.startswith(f"{name}."))
-        columns = (leak.removeprefix(f"{name}.") for leak in leaks)
-        trusted = [c for c in columns if {c, name, f"{name}.{c}"} & set(schema.trust)]
-        if not trusted or table.features is None:
-            return table
-        return table.model_copy(update={"features": list(dict.fromkeys(table.features + trusted))})
-
+def _map_tables(schema: Schema, change: Callable[[Any, str], Any]) -> Schema:
+    """Replace the settings of each table by `change(settings, name)`."""
     labels = {key: getattr(schema, key) for key in (TARGETS, GRAPHS)}
     return schema.model_copy(
-        update={key: restored(t, key) for key, t in labels.items() if isinstance(t, TableFile)}
-        | {"nodes": [restored(table, table.type) for table in schema.nodes]}
-        | {"edges": [restored(table, table.name) for table in schema.edges]}
+        update={key: change(t, key) for key, t in labels.items() if isinstance(t, TableFile)}
+        | {"nodes": [change(table, table.type) for table in schema.nodes]}
+        | {"edges": [change(table, table.name) for table in schema.edges]}
     )
+
+
+def _with_trusted_features(schema: Schema, table: Any, name: str) -> Any:
+    """Restore the columns that `init` excluded, and that the study has trusted since."""
+    columns = (
+        leak.removeprefix(f"{name}.") for leak in schema.leaks if leak.startswith(f"{name}.")
+    )
+    trusted = [column for column in columns if {column, f"{name}.{column}"} & set(schema.trust)]
+    if not trusted or table.features is None:
+        return table
+    return table.model_copy(update={"features": list(dict.fromkeys(table.features + trusted))})
+
+
+def _without_features(suspects: list[Finding], tables: Tables, table: Any, name: str) -> Any:
+    if not (columns := [finding.column for finding in suspects if finding.table == name]):
+        return table
+    features = [column for column in tables[name].features if column not in columns]
+    return table.model_copy(update={"features": features})
 
 
 def _without(inferred: InferredSchema, suspects: list[Finding]) -> InferredSchema:

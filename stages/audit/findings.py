@@ -20,7 +20,16 @@ from .label_aggregates import label_aggregate_findings
 from .labels import label_findings
 from .recency import recency_findings
 from .routes import Route, routes
-from .tables import GRAPHS, Finding, Tables, Values, is_later, static_tables, temporal_tables
+from .tables import (
+    GRAPHS,
+    AuditedTable,
+    Finding,
+    Tables,
+    is_later,
+    merged_relations,
+    static_tables,
+    temporal_tables,
+)
 from .undated import ancestors, undated_findings
 from .updates import late_key_findings, update_findings
 
@@ -54,7 +63,8 @@ def audit(dataset: Dataset, graph: Graph, held_out: HeldOut) -> Audit:
             graph = _with_copies_together(graph, dataset.schema.trust)
             examples = list(node_examples(graph, tables, held_out))
         findings = []
-        for route in routes(tables, [tables[name] for name in relations]):
+        merged = merged_relations(graph, tables) if held_out.edges else []
+        for route in routes(tables, [*(tables[name] for name in relations), *merged]):
             findings += aggregate_findings(route, row_aggregates(route, tables))
         result = graph.audit or AuditResult()
 
@@ -86,45 +96,31 @@ def _temporal_findings(dataset: Dataset, database: Database, tables: Tables) -> 
     undated = list(undated_findings(tables, forecast.table, label_source))
     yield from undated
 
-    seen = [table for name, table in tables.items() if table.positions.max(initial=-1) >= 0]
-    counters = []
-    for route in routes(tables, [table for table in seen if database.is_seen(table.name)]):
+    used = [table for table in tables.values() if table.positions.max(initial=-1) >= 0]
+    namesakes = []
+    for route in routes(tables, [table for table in used if database.is_seen(table.name)]):
         if _has_later_rows(route, forecast.dated) or route.child.name in (f.table for f in undated):
-            findings = list(aggregate_findings(route, row_aggregates(route, tables)))
-            counters += [f for f in findings if "the number of" in f.evidence]
-            yield from findings
+            for finding in aggregate_findings(route, row_aggregates(route, tables)):
+                yield finding
+                namesakes += _namesakes(finding, [t for t in used if t is not route.child])
             yield from recency_findings(route) if route.child.has_own_times else ()
-    times = database.example_times[database.examples.is_labelled]
-    period = (
-        times.min(),
-        max(t.times[np.isfinite(t.times)].max() for t in seen if t.times is not None),
-    )
-    for table in seen:
-        yield from update_findings(table, period) if forecast.dated else ()
-        if len(table.links) > 1:
-            essential = {forecast.table, label_source}
-            late_keys = late_key_findings(table, tables, forecast.dated)
-            yield from (f for f in late_keys if table.name not in essential or _is_spare(f, tables))
-        for counter in counters:
-            if counter.column in table.features and _holds_counts(
-                table.values(counter.column, table.sample())
-            ):
-                yield Finding(
-                    table.name,
-                    counter.column,
-                    f"is a count with the name of {counter.name}, which leaks",
-                )
+    first = database.example_times[database.examples.is_labelled].min()
+    last = max(t.times[np.isfinite(t.times)].max() for t in used if t.times is not None)
+    for table in used:
+        yield from update_findings(table, (first, last)) if forecast.dated else ()
+        yield from late_key_findings(table, tables, forecast.dated)
+    yield from namesakes
 
 
-def _is_spare(finding: Finding, tables: Tables) -> bool:
-    """Check that a foreign key is not the table's most complete one, which labels may follow."""
-    links = tables[finding.table].links
-    return finding.column != max(links, key=lambda column: np.mean(links[column].rows >= 0))
-
-
-def _holds_counts(values: Values) -> bool:
-    numbers = np.nan_to_num(values.numbers)
-    return values.is_numeric and np.median(numbers) <= 1 and not (numbers % 1).any()
+def _namesakes(aggregate: Finding, tables: list[AuditedTable]) -> Iterator[Finding]:
+    """Find the small counts that have an aggregate's name. Their own events may not be exported."""
+    name = str(aggregate.column)
+    for table in (table for table in tables if name in table.features):
+        values = table.values(name, table.sample())
+        counts = np.nan_to_num(values.numbers)
+        if values.is_numeric and np.median(counts) == 0 and not (counts % 1).any():
+            evidence = f"is a count with the name of {aggregate.name}, which leaks"
+            yield Finding(table.name, name, evidence)
 
 
 def _has_later_rows(route: Route, dated: bool) -> bool:

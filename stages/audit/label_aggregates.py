@@ -15,7 +15,8 @@ def label_aggregate_findings(tables: Tables, examples: Examples) -> Iterator[Fin
     is_test = ~(examples.is_usable | examples.is_unlabelled)
     for route in routes(tables, [examples.table], is_test):
         is_usable = examples.is_usable[route.rows]
-        if not is_usable.any():
+        # A parent with a single example is tested as one of that example's anchors.
+        if is_usable.sum() <= 1.2 * np.count_nonzero(route.total(is_usable)):
             continue
         rows = route.rows[is_usable]
         is_regression = examples.labels.dtype.kind == "f"
@@ -34,7 +35,7 @@ def _flag_findings(route: Route, n_positives: np.ndarray, sizes: np.ndarray) -> 
     If a group's rows have the class at the rate p, a parent with k rows lacks it with a probability
     of at least (1 − p)^k, by Jensen's inequality. Far fewer of the flagged parents do.
     """
-    for table, values in route.candidates:
+    for table, values, _ in route.candidates:
         default = np.unique(values.numbers, return_counts=True)
         is_set = np.nan_to_num(values.numbers, nan=np.inf) != np.nan_to_num(
             default[0][default[1].argmax()], nan=np.inf

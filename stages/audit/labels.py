@@ -103,7 +103,11 @@ def label_findings(
             if not association.predicts():
                 continue
             evidence = _shift(known, new, times)
-            if not evidence and is_one_off and (is_forecast or len(new) < MIN_ROWS / 3):
+            if (
+                not evidence
+                and is_one_off
+                and (is_forecast or (not number and len(new) < MIN_ROWS / 3))
+            ):
                 is_delayed = is_forecast and (number > 0 or has_delay)
                 evidence = _determination(association, examples.labels[rows], is_delayed)
             evidence = evidence or _dependence_on_updates(association, updates)

@@ -7,6 +7,7 @@ in the last window: closed accounts have no rows there, and open ones have not s
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +26,7 @@ MAX_RETENTION = 0.6
 
 
 def recency_findings(route: Route) -> Iterator[Finding]:
-    groups = [(t, values, mask) for t, values in route.candidates for mask in _groups(values)]
+    groups = [(t, values, mask) for t, values, _ in route.candidates for mask in _groups(values)]
     start, end = np.quantile(route.times, [0.01, 1])
     if not groups or len(route.rows) < 2 * len(route.parents) or start == end:
         return
@@ -59,11 +60,14 @@ def _groups(values: Values) -> Iterator[np.ndarray]:
 def _is_collapsed(masks: np.ndarray, earlier: np.ndarray, last: np.ndarray) -> np.ndarray:
     """Test (k, p) groups. `earlier` and `last` are (2, p): the rows before and in the windows."""
 
+    totals = partial(np.einsum, "kp,p->k")
+
     def retention(masks: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each group's ratio of the two counts, and its relative variance (a sandwich)."""
-        before, after = counts @ masks.T + 0.5
+        before, after = totals(masks, counts[0]) + 0.5, totals(masks, counts[1]) + 0.5
         ratio = after / before
-        squares = (masks * (counts[1] - ratio[:, None] * counts[0]) ** 2).sum(axis=1)
+        squares = totals(masks, counts[1] ** 2) + ratio**2 * totals(masks, counts[0] ** 2)
+        squares -= 2 * ratio * totals(masks, counts.prod(axis=0))
         return ratio, (squares + 0.5) / after**2
 
     (usual, usual_variance), (others_usual, others_usual_variance) = (
@@ -72,12 +76,14 @@ def _is_collapsed(masks: np.ndarray, earlier: np.ndarray, last: np.ndarray) -> n
     (observed, _), (others, others_variance) = (retention(m, last) for m in (masks, 1 - masks))
     expected = others * usual / others_usual
     # The group's own variance is taken under the null hypothesis, as that of a sample of others.
-    sizes = last[0] @ masks.T + 0.5, last[0] @ (1 - masks).T + 0.5
+    sizes = totals(masks, last[0]) + 0.5, totals(1 - masks, last[0]) + 0.5
     dispersion = np.maximum(1, others_variance * others * sizes[1])
     variance = dispersion / (expected * sizes[0]) + others_variance
     variance += usual_variance + others_usual_variance
     ratio = observed / expected
     # The square root stabilises the variance of a count.
     z_scores = 2 * (1 - np.sqrt(ratio)) / np.sqrt(variance)
-    is_large = np.minimum((last[0] > 0) @ masks.T, (last[0] > 0) @ (1 - masks).T) >= MIN_ROWS / 3
+    is_large = (
+        np.minimum(totals(masks, last[0] > 0), totals(1 - masks, last[0] > 0)) >= MIN_ROWS / 3
+    )
     return is_large & (ratio < MAX_RETENTION) & (z_scores > MIN_Z_SCORE)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,16 @@ SAMPLE_CHILDREN = 60_000
 MIN_PARENTS = 300
 # A parent with more children than this is not sampled.
 MAX_CHILDREN = 20_000
+# This many child rows show whether a column is the same for all the children of a parent.
+PROBE_ROWS = 3000
+
+
+class Candidate(NamedTuple):
+    """A feature with a value for each parent. `is_copied` says that it is a column of the child."""
+
+    table: AuditedTable
+    values: Values
+    is_copied: bool
 
 
 class Route:
@@ -76,18 +87,19 @@ class Route:
         return self.last(self.times, np.diff(self.owners, prepend=-1) > 0)
 
     @cached_property
-    def candidates(self) -> list[tuple[AuditedTable, Values]]:
+    def candidates(self) -> list[Candidate]:
         """The features that describe the parents: their own, and those copied into the children."""
-        candidates = [(self.parent, values) for values in self.parent.feature_values(self.parents)]
-        is_sibling = np.diff(self.owners) == 0
-        if is_sibling.sum() < MIN_ROWS:
+        own = self.parent.feature_values(self.parents)
+        candidates = [Candidate(self.parent, values, is_copied=False) for values in own]
+        is_sibling = np.diff(self.owners[:PROBE_ROWS]) == 0
+        if min(is_sibling.sum(), (~is_sibling).sum()) < 5:
             return candidates
-        # A thousand rows suffice to rule out most columns.
-        for name in self.child.features:
-            head = np.nan_to_num(self.child.values(name, self.rows[:1000]).numbers, nan=np.pi)
-            if is_sibling[:999].any() and (np.diff(head) == 0)[is_sibling[:999]].mean() > 0.99:
-                latest = np.nan_to_num(self.last(self.rows, self.rows >= 0), nan=-1).astype(int)
-                candidates.append((self.child, self.child.values(name, latest)))
+        latest = np.nan_to_num(self.last(self.rows, self.rows >= 0), nan=-1).astype(int)
+        for values in self.child.feature_values(self.rows[:PROBE_ROWS]):
+            differs = np.diff(np.nan_to_num(values.numbers, nan=np.pi)) != 0
+            if differs[is_sibling].mean() < 0.02 * differs[~is_sibling].mean():
+                copied = self.child.values(values.column, latest)
+                candidates.append(Candidate(self.child, copied, is_copied=True))
         return candidates
 
 

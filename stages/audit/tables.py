@@ -1,6 +1,7 @@
 """The audit's view of a data set: tables of rows with foreign keys, whatever the task."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,8 @@ from ..settings.tables import Kind, LabelledTable
 from ..settings.times import DAY, SECOND
 
 SAMPLE_ROWS = 4000
-# A category is tested through the indicators of this many of its most frequent values.
+# A category is tested through the indicators of this many of its most frequent values, if they
+# are in 1 % of the rows.
 MAX_LEVELS = 10
 # The name of a collection's table of graphs.
 GRAPHS = "graphs"
@@ -55,7 +57,8 @@ class Values(NamedTuple):
         else:
             counts = np.bincount(self.numbers[~is_missing].astype(int))
             levels = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
-            yield from (1.0 * (self.numbers == level) for level in levels if counts[level] > 1)
+            levels = levels[counts[levels] >= 0.01 * len(self.numbers)]
+            yield from (1.0 * (self.numbers == level) for level in levels)
         if is_missing.any():
             yield 1.0 * is_missing
 
@@ -183,6 +186,23 @@ def static_tables(dataset: Dataset, graph: Graph, relations: list[str]) -> Table
     return tables | {name: _relation_table(graph, name, sources[name]) for name in relations}
 
 
+def merged_relations(graph: Graph, tables: Tables) -> list[AuditedTable]:
+    """Concatenate the relations between the same two types, since a degree may count them all."""
+    groups = defaultdict(list)
+    for name, relation in graph.message_relations.items():
+        groups[relation.source, relation.destination].append(graph.events(name))
+    merged = []
+    for types, parts in groups.items():
+        if parts[1:] and any(tables[name].features for name in types):
+            pairs = np.concatenate([events.pairs() for events in parts])
+            ends = zip(("source", "target"), types, pairs.T, strict=True)
+            links = {key: Link(to, rows - graph.span(to).start) for key, to, rows in ends}
+            merged.append(
+                AuditedTable("edges", np.full(len(pairs), -1), links=links, is_edges=True)
+            )
+    return merged
+
+
 def _table_with_ids(
     name: str, nodes: Nodes, source: Table, settings: LabelledTable
 ) -> AuditedTable:
@@ -190,8 +210,9 @@ def _table_with_ids(
     if nodes.encoding.columns or getattr(settings, "links", None):
         positions = index_of(nodes.ids, source[settings.id].cells)
     features = {column: encoder.kind for column, encoder in nodes.encoding.columns.items()}
-    features = {column: kind for column, kind in features.items() if column in source.names}
-    return AuditedTable(name, positions, source, features, frozenset(source.names))
+    names = frozenset(source.names)
+    features = {column: kind for column, kind in features.items() if column in names}
+    return AuditedTable(name, positions, source, features, names)
 
 
 def _relation_table(graph: Graph, name: str, source: Table) -> AuditedTable:

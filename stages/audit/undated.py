@@ -31,7 +31,10 @@ def undated_findings(tables: Tables, examples: str, label_source: str) -> Iterat
     growing = entities & ancestors(tables, [name for name in timed if name != examples])
     for table in (table for name, table in tables.items() if name not in exempt):
         parents = [tables[link.referenced_table] for link in table.links.values()]
-        if table.is_edges or (len(parents) == 2 and parents[0] is parents[1]):
+        is_complete_pair = (
+            len(parents) == 2 and min(k.rows.min() for k in table.links.values()) >= 0
+        )
+        if table.is_edges or (is_complete_pair and parents[0] is parents[1]):
             continue  # the edges of a fixed graph, such as roads between sensors
         counts = [
             _children_per_parent(link.rows, tables[link.referenced_table])

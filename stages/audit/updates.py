@@ -58,7 +58,7 @@ def update_findings(table: AuditedTable, period: tuple[float, float]) -> Iterato
         is_changed = is_later(date, created, True) & (date <= 2 * period[1] - period[0])
         lag = np.where(is_changed, date, created) - created
         for values in features:
-            if any(_is_exclusive(signal, is_changed) for signal in _indicators(values)):
+            if _has_exclusive_value(values, is_changed):
                 evidence = f"has a value that occurs only in rows with a later {name}"
                 yield Finding(table.name, values.column, evidence)
             elif table.times is not None and _is_counter(values, lag, created):
@@ -69,21 +69,26 @@ def update_findings(table: AuditedTable, period: tuple[float, float]) -> Iterato
 def late_key_findings(table: AuditedTable, tables: Tables, dated: bool) -> Iterator[Finding]:
     """Find the optional foreign keys that often refer to a later row, and so were set later."""
     rows = table.sample(SAMPLE_ROWS)
+    n_keys = {
+        column: np.count_nonzero(link.rows[rows] >= 0) for column, link in table.links.items()
+    }
     for column, link in table.links.items():
         parent, keys = tables[link.referenced_table], link.rows[rows]
-        is_optional = (keys < 0).mean() > 0.1 and (keys >= 0).sum() >= MIN_ROWS
+        # The most complete key connects the table, and a derived label may follow it.
+        is_optional = MIN_ROWS <= n_keys[column] < 0.9 * max(n_keys.values())
         if is_optional and table.times is not None and parent.times is not None:
             is_late = is_later(parent.times[keys], table.times[rows], dated)[keys >= 0]
             if is_late.mean() > 0.02 and is_late.sum() >= 10:
                 yield Finding(table.name, column, f"refers to later rows of {parent.name}")
 
 
-def _indicators(values: Values) -> Iterator[np.ndarray]:
-    """Yield masks of rows by their value: each frequent one, and all but the most frequent."""
+def _has_exclusive_value(values: Values, is_changed: np.ndarray) -> bool:
+    """Test each frequent value among the non-missing ones, and then any value but the default."""
+    is_present = ~np.isnan(values.numbers)
     _, codes, counts = np.unique(values.numbers, return_inverse=True, return_counts=True)
-    for level in np.argsort(-counts)[:MAX_LEVELS]:
-        yield codes == level
-    yield codes != counts.argmax()
+    masks = (codes[is_present] == level for level in np.argsort(-counts)[:MAX_LEVELS])
+    is_exclusive = any(_is_exclusive(mask, is_changed[is_present]) for mask in masks)
+    return is_exclusive or _is_exclusive(codes != counts.argmax(), is_changed)
 
 
 def _is_exclusive(has_value: np.ndarray, is_changed: np.ndarray) -> bool:

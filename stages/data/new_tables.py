@@ -136,7 +136,8 @@ def read_pairs(relation: Relation, new: NewTables, ids: pa.Array, needs_features
 def read_temporal_dataset(database: Database, new: NewTables) -> Dataset:
     """Read new rows of a database's tables. Any `pairs` are rows of its examples, and come last.
 
-    No table needs its label or outcomes, and an example needs no timestamp.
+    No table needs its label or outcomes, and an example needs no timestamp. A table that the
+    leakage audit excluded is ignored.
     """
     if new.matrices:
         raise GraphmillError("A forecast reads no feature file. Leave out `feature_file`.")
@@ -147,6 +148,7 @@ def read_temporal_dataset(database: Database, new: NewTables) -> Dataset:
         (_type_of(table, key, types, [name for name in types if origins[name] == key]), table.path)
         for key, tables in (("nodes", new.nodes), ("edges", new.edges))
         for table in tables
+        if not (database.audit and table.type in database.audit.leaks)
     ]
     typed += [(database.forecast.table, new.pairs)] if new.pairs else []
     tables = [_read_rows(database, name, path, new) for name, path in typed]

@@ -111,7 +111,7 @@ def _checked_target(
     if not unreadable & {reference.partition(".")[0] for reference in references}:
         with as_question():
             source, label = find_target(options, tables)
-            for name in sorted({source, options.entity} & tables.keys()):
+            for name in sorted(tables.keys() & {source, options.entity or source}):
                 tables[name].require_rows()
             return source, label
     return None
@@ -152,7 +152,7 @@ def _node_table(
 
     reserved = [linked.key, linked.time, settings.label, settings.split, *settings.outcomes]
     for key in filter(None, [linked.key, *linked.links]):
-        reserved += filter(is_key_name, set(table.key_columns(key)) - linked.links.keys())
+        reserved += [c for c in table.key_columns(key) if is_key_name(c) and c not in linked.links]
     columns = [column for column in table.named if column not in reserved]
     explicit = {column: kind for (owner, column), kind in resolved.kinds.items() if owner == name}
     candidates = [column for column in columns if column not in linked.links]

@@ -8,7 +8,7 @@ from ..data.dataset import Dataset
 from ..data.tables import EdgeData, NodeData
 from ..encoders.base import FeatureMatrix
 from ..io.table import Table
-from ..settings.schema import DerivedTargets, Schema, TargetTable
+from ..settings.schema import DerivedTargets, GraphTable, Schema, TargetTable
 from ..settings.tables import EdgeTable, Kind, LabelledTable, NodeTable, TableFile
 
 Settings = TypeVar("Settings", bound=TableFile, covariant=True)
@@ -74,7 +74,7 @@ class InferredSchema:
             nodes=[table.settings for table in self.nodes],
             edges=[table.settings for table in self.edges],
             targets=labels if isinstance(labels, TargetTable) else self.derived,
-            graphs=None if isinstance(labels, TargetTable) else labels,
+            graphs=labels if isinstance(labels, GraphTable) else None,
             forecast=self.forecast,
             trust=self.trust,
         )

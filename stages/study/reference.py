@@ -14,9 +14,9 @@ from ..settings.method import Training
 from ..settings.model import ModelSettings
 from ..settings.registry import list_modules, load
 from ..settings.sampler import SamplerSettings
-from ..settings.schema import DerivedTargets, TargetTable
+from ..settings.schema import DerivedTargets, GraphTable, TargetTable
 from ..settings.strict import Strict
-from ..settings.tables import EdgeTable, LabelledTable, NodeTable
+from ..settings.tables import EdgeTable, NodeTable
 from ..settings.task import Level, SplitSettings
 from .naming import shipped_studies
 from .presets import AUTO, defaults
@@ -76,7 +76,7 @@ def reference_page() -> str:
         "`edges`": EdgeTable,
         "`targets`, as a table": TargetTable,
         "`targets`, derived": DerivedTargets,
-        "`graphs`": LabelledTable,
+        "`graphs`": GraphTable,
         "A random `split`": SplitSettings,
     }
     parts = [INTRODUCTION]

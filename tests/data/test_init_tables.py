@@ -56,7 +56,7 @@ def test_keys_links_and_times_are_found(folder, tables):
     times = [table.get("time") for table in nodes.values()]
     assert times == ["joined", {"from": "OrderID"}, "placed", None]
     assert "shipped" not in nodes["orders"]["features"]
-    assert "can leak the future: items, products." in printed
+    assert "no timestamp of their own: items, products." in printed
     assert "Not used: weather" in printed
     run_plan(plan_of("study.yaml"), "ingest", "split")
 
@@ -248,8 +248,9 @@ def test_berka_goes_from_its_raw_files_to_predictions(folder, mirror):
     bank = Path(mirror, "caionormando/berka-financial-data-set")
     places = ["--tables", bank, "--tables", Path(mirror, "JoeWar99/feup-cac/data")]
     label = ["--label", "loan.status", "--positive", "B", "--positive", "D"]
-    assert "can leak the future: client, disp, district, order." in command("init", *places, *label)
-    printed = command("init", *places, *label, "--leave-out", "order", "--force")
+    printed = command("init", *places, *label)
+    assert "no timestamp of their own: client, disp, district." in printed
+    assert list(written()[0]["leaks"]) == ["order"]  # the loans' own repayments are among them
     assert "477 from 1993-07-05 to 1997-10-07" in printed
     model = graphmill.fit(study="study.yaml", progress=False)
     assert len(model.predictions) == 682

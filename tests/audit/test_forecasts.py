@@ -1,0 +1,226 @@
+"""Leaks in the linked tables of a forecast are excluded by default, and honest columns are not."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from support.commands import graphmill as command
+from support.exports import CHURN, day, fit_trees, init, inputs_of, lender, quoted, shop
+
+import graphmill
+
+DEFAULTS = ["--label", "loans.defaulted"]
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def with_aggregate(tables, aggregate, until=720):
+    orders = tables["orders"][tables["orders"].placed < day(until)]
+    values = aggregate(orders.groupby("customer_id"))
+    return tables | {"customers": tables["customers"].assign(x=values)}
+
+
+@pytest.mark.slow
+def test_a_count_as_of_the_export_is_excluded_and_the_score_is_honest():
+    tables, _ = shop()
+    clean = quoted(fit_trees(init(tables, *CHURN)[1]))
+    tables = with_aggregate(tables, lambda orders: orders.size())
+    tables["customers"] = tables["customers"].fillna(0)
+    output, entry = init(tables, *CHURN)
+    assert quoted(fit_trees(entry)) == clean == pytest.approx(86, abs=3)
+    assert "customers.x, because it follows the number of linked rows of orders" in output
+    assert quoted(fit_trees(init(tables, *CHURN, "--trust", "customers.x")[1])) > 95
+
+
+@pytest.mark.parametrize("until", [720, 690])
+@pytest.mark.parametrize(
+    "aggregate",
+    [
+        lambda orders: orders.size(),
+        lambda orders: np.log1p(orders.amount.sum()),
+        lambda orders: orders.amount.mean().round(2),
+        lambda orders: orders.amount.max(),
+        lambda orders: orders.amount.last(),
+        lambda orders: (day(720) - orders.placed.max()).dt.days,
+        lambda orders: orders.placed.max(),
+        lambda orders: pd.cut(orders.amount.sum(), [0, 50, 200, np.inf], labels=list("abc")),
+    ],
+    ids=["count", "sum", "mean", "maximum", "latest", "recency", "last date", "bucket"],
+)
+def test_an_aggregate_of_later_rows_is_excluded(aggregate, until):
+    _, entry = init(with_aggregate(shop()[0], aggregate, until), *CHURN)
+    assert inputs_of(entry) == {"customers", "orders", "orders.amount"}
+
+
+def test_an_aggregate_that_is_copied_into_the_events_is_excluded():
+    tables, _ = shop()
+    tables["orders"]["x"] = tables["orders"].groupby("customer_id").amount.transform("sum")
+    assert inputs_of(init(tables, *CHURN)[1]) == {"customers", "orders", "orders.amount"}
+
+
+@pytest.mark.parametrize("has_update_time", [False, True])
+def test_a_status_as_of_the_export_is_excluded(has_update_time):
+    tables, has_quit = shop()
+    customers = tables["customers"].assign(status=np.where(has_quit, "closed", "open"))
+    if has_update_time:
+        customers["updated_at"] = customers.joined.where(~has_quit, day(719))
+    _, entry = init(tables | {"customers": customers}, *CHURN)
+    assert inputs_of(entry) == {"customers", "orders", "orders.amount"}
+
+
+def test_strong_honest_columns_survive():
+    frequent, rare = shop(700, 5, seed=1)[0], shop(700, 120, seed=2)[0]
+    for table in rare.values():
+        table["customer_id"] += 700
+    customers = pd.concat(
+        [frequent["customers"].assign(tier="gold"), rare["customers"].assign(tier="basic")]
+    )
+    orders = pd.concat([frequent["orders"], rare["orders"]], ignore_index=True)
+    orders["order_id"] = orders.index
+    # A running total is known at its own row's time, and an order's total when its lines are.
+    orders["spent_so_far"] = orders.groupby("customer_id").amount.cumsum()
+    lines = orders[["order_id"]].assign(price=orders.amount / 2).loc[orders.index.repeat(2)]
+    payments = orders[["order_id", "amount"]].assign(paid=orders.placed + pd.Timedelta("3D"))
+    tables = {"customers": customers, "orders": orders, "lines": lines, "payments": payments}
+    output, entry = init(tables, *CHURN)
+    assert "leaks" not in entry
+    assert {"customers.tier", "orders.spent_so_far", "orders.amount", "lines"} <= inputs_of(entry)
+    assert "no timestamp of their own: lines" in output
+
+
+@pytest.mark.slow
+def test_a_linked_column_that_equals_a_later_label_is_excluded():
+    tables = lender()
+    tables["customers"]["blocked"] = tables["loans"].defaulted
+    assert quoted(fit_trees(init(tables, *DEFAULTS)[1])) == pytest.approx(50, abs=10)
+
+
+def test_a_flag_that_any_of_several_labels_sets_is_excluded():
+    tables = lender(3000)
+    tables["loans"]["customer_id"] //= 3
+    blocked = tables["loans"].groupby("customer_id").defaulted.max()
+    tables["customers"] = tables["customers"][:1000].assign(blocked=blocked)
+    assert "customers.blocked" not in inputs_of(init(tables, *DEFAULTS)[1])
+
+
+def test_a_column_that_is_filled_in_after_the_label_is_excluded():
+    tables = lender()
+    loans = tables["loans"]
+    loans["recovered"] = (loans.amount / 2).where((loans.defaulted == 1) & (loans.index % 3 > 0))
+    features = inputs_of(init(tables, *DEFAULTS)[1])
+    assert "loans.recovered" not in features
+    assert "loans.amount" in features
+
+
+@pytest.mark.slow
+def test_an_undated_table_of_events_is_not_used_until_it_is_vouched_for():
+    tables = lender()
+    tables["collections"] = tables["loans"].query("defaulted == 1")[["customer_id"]]
+    assert quoted(fit_trees(init(tables, *DEFAULTS)[1])) == pytest.approx(50, abs=10)
+    for flags in (["--trust", "collections"], ["--time", "collections=none"]):
+        assert "collections" in inputs_of(init(tables, *DEFAULTS, *flags)[1])
+
+
+@pytest.mark.slow
+def test_an_inherited_timestamp_is_a_guess():
+    tables, has_quit = shop()
+    last_orders = tables["orders"].groupby("customer_id").order_id.last()
+    tables["complaints"] = last_orders[has_quit[last_orders.index]].to_frame().assign(topic="late")
+    assert "complaints" not in inputs_of(init(tables, *CHURN)[1])
+    model = fit_trees(init(tables, *CHURN, "--trust", "complaints")[1])
+    model.report("report.html")
+    page = Path("report.html").read_text()
+    assert "The timestamps of complaints are a guess" in page
+    assert "The study trusts these inputs" in page
+
+
+def test_a_study_that_lists_a_suspect_column_is_refused_until_it_trusts_it():
+    _, entry = init(with_aggregate(shop()[0], lambda orders: orders.size()), *CHURN)
+    customers = entry["nodes"][0]
+    customers["features"] = ["x"]
+    with pytest.raises(graphmill.GraphmillError, match=r"(?s)customers\.x follows.*`trust"):
+        fit_trees(entry)
+    with pytest.raises(graphmill.GraphmillError, match=r"Did you mean 'customers\.x'"):
+        fit_trees(entry | {"trust": ["customer.x"]})
+
+
+@pytest.mark.slow
+def test_run_excludes_a_default_feature_and_trust_restores_an_excluded_one(caplog):
+    tables = with_aggregate(shop()[0], lambda orders: orders.size())
+    _, entry = init(tables, *CHURN)
+    assert quoted(fit_trees(entry | {"trust": ["customers.x"]})) > 95
+    del entry["leaks"], entry["nodes"][0]["features"]
+    model = fit_trees(entry)
+    assert quoted(model) < 90
+    assert "customers.x follows the number of linked rows" in caplog.text
+    model.report("report.html")
+    assert (
+        "The leakage audit excluded these inputs: customers.x follows"
+        in Path("report.html").read_text()
+    )
+
+
+@pytest.mark.slow
+def test_fit_shares_the_audit_and_predicts_from_the_whole_export(caplog):
+    tables = lender(600)
+    tables["customers"]["blocked"] = tables["loans"].defaulted
+    tables["collections"] = tables["loans"].query("defaulted == 1")[["customer_id"]]
+    model = graphmill.fit(tables, label="loans.defaulted", time_limit=20, progress=False)
+    assert model.leaderboard.test.max() < 0.75
+    assert "`trust='customers.blocked'` keeps it" in caplog.text
+    assert len(model.predict(tables)) == 600
+
+
+def test_the_audit_reads_no_test_label():
+    tables = lender()
+    loans = tables["loans"]
+    is_test = loans.issued > loans.issued.quantile(0.85)
+    # The column gives away the test labels alone, of which there are as many as it needs.
+    tables["customers"]["blocked"] = loans.defaulted.where(is_test, 0)
+    assert "customers.blocked" in inputs_of(init(tables, *DEFAULTS)[1])
+    tables["customers"]["blocked"] = loans.defaulted.where(
+        loans.issued < loans.issued.quantile(0.4), 0
+    )
+    assert "customers.blocked" not in inputs_of(init(tables, *DEFAULTS)[1])
+
+
+@pytest.mark.slow
+def test_the_report_names_unverified_columns_with_the_score_without_them():
+    tables = lender(3000)
+    noise = np.random.default_rng(1).normal(size=3000)
+    tables["customers"]["risk"] = (1.5 * tables["loans"].defaulted + noise).round(2)
+    model = fit_trees(init(tables, *DEFAULTS)[1], models="auto", training={"epochs": 1})
+    model.report("report.html")
+    page = " ".join(Path("report.html").read_text().split())
+    assert "were known at prediction time: customers.age, customers.risk" in page
+    without, full = map(float, page.split("Trained without them, trees gets ")[1].split()[0:8:7])
+    assert without == pytest.approx(50, abs=8)
+    assert full == pytest.approx(85, abs=6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trust", [[], ["--trust", "customers.x"]])
+def test_a_forecast_far_from_the_recent_rate_says_so(trust, caplog):
+    tables = with_aggregate(shop()[0], lambda orders: orders.size())
+    tables["customers"] = tables["customers"].fillna(0)
+    fit_trees(init(tables, *CHURN, *trust)[1]).report("report.html")
+    for text in (caplog.text, Path("report.html").read_text()):
+        assert ("and the latest labels have" in text) == bool(trust)
+
+
+@pytest.mark.slow
+def test_the_columns_of_a_real_dump_are_excluded_without_a_hint(mirror):
+    (folder,) = Path(mirror).glob("gagolews/teaching-data/travel*")
+    question = ["--any", "Posts", "--entity", "Users", "--within", "90d", "--via", "OwnerUserId"]
+    command("init", "--tables", folder, *question, "--unknown-nodes", "add")
+    (entry,) = yaml.safe_load(Path("study.yaml").read_text())["datasets"].values()
+    as_of_dump = {
+        "Users": "Reputation Views UpVotes DownVotes LastAccessDate",
+        "Posts": "Score ViewCount AnswerCount CommentCount FavoriteCount AcceptedAnswerId "
+        "ClosedDate CommunityOwnedDate LastActivityDate LastEditDate LastEditorUserId",
+        "Comments": "Score",
+    }
+    names = {f"{table}.{name}" for table in as_of_dump for name in as_of_dump[table].split()}
+    assert set(entry["leaks"]) == {*names, "Tags"}
+    assert not names & inputs_of(entry)
