@@ -30,6 +30,8 @@ def is_path(table: TableLike) -> bool:
 def absolute(path: Any, argument: str = "path") -> str:
     if not is_path(path):
         raise GraphmillError(f"`{argument}` must be a path, and not {type(path).__name__}.")
+    if "\0" in str(path):
+        raise GraphmillError(f"`{argument}` holds a null character, which no path can have.")
     refuse_url(str(path))
     return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 (pathlib refuses ~a.csv)
 

@@ -23,7 +23,6 @@ def original_rows(nodes: Nodes) -> np.ndarray | None:
     originals = _originals(nodes, rows, _row_hashes(nodes.features)[rows])
     if originals is None:
         return None
-    # Rows with few distinct values are equal by chance. Shuffling each column shows how often.
     random = np.random.default_rng(0)
     width = nodes.features.shape[1]
     shuffled = np.zeros(len(rows))
@@ -32,25 +31,43 @@ def original_rows(nodes: Nodes) -> np.ndarray | None:
         is_rich = np.asarray((x != 0).sum(axis=1)) >= MIN_NONZEROS
         hashes = np.where(is_rich, random.random(len(rows)), _row_hashes(x))
         shuffled += random.random() * random.permutation(hashes)
-    n_copies = np.count_nonzero(originals != np.arange(len(nodes)))
-    return originals if n_copies > 4 * (len(rows) - len(np.unique(shuffled))) else None
+    return _unless_by_chance(originals, shuffled)
 
 
 def original_graphs(graph: Graph) -> np.ndarray | None:
-    """Return the same for a collection, comparing graphs by a Weisfeiler-Lehman hash."""
+    """Return the same for a collection. Graphs without features are often equal by chance."""
     assert graph.collection
-    graphs, edges = graph.collection.graphs, graph.edges
-    has_features = graph.nodes.encoding.stand_in != "ids"
-    colours = hash_keys(1 + has_features * _row_hashes(graph.nodes.features).view(np.uint64))
+    graphs = graph.collection.graphs
+    rows = np.flatnonzero(graphs.is_labelled)
+    if graph.nodes.encoding.stand_in or not len(rows):
+        return None
+    colours = _row_hashes(graph.nodes.features).view(np.uint64)
+    originals = _originals(graphs, rows, _graph_hashes(graph, colours)[rows])
+    if originals is None:
+        return None
+    shuffled = _graph_hashes(graph, np.random.default_rng(0).permutation(colours))
+    return _unless_by_chance(originals, shuffled[rows])
+
+
+def _graph_hashes(graph: Graph, colours: np.ndarray) -> np.ndarray:
+    """Return each graph's Weisfeiler-Lehman hash, given a uint64 colour for each node."""
+    assert graph.collection
+    edges = graph.edges
     bonds = np.uint64(0) if edges.features is None else _row_hashes(edges.features).view(np.uint64)
     for _ in range(3):
-        totals = colours.copy()
-        np.add.at(totals, edges.targets(), hash_keys(colours[edges.indices] + bonds))
+        totals = hash_keys(colours + np.uint64(1))
+        np.add.at(totals, edges.targets(), hash_keys(totals[edges.indices] + bonds))
         colours = hash_keys(totals)
-    hashes = _row_hashes(graphs.features).view(np.uint64)
+    hashes = _row_hashes(graph.collection.graphs.features).view(np.uint64)
     np.add.at(hashes, graph.collection.graph_index, colours)
-    rows = np.flatnonzero(graphs.is_labelled)
-    return _originals(graphs, rows, hashes[rows]) if len(rows) else None
+    return hashes
+
+
+def _unless_by_chance(originals: np.ndarray, shuffled_hashes: np.ndarray) -> np.ndarray | None:
+    """Keep the grouping only if far fewer rows are equal once their values are shuffled."""
+    n_copies = np.count_nonzero(originals != np.arange(len(originals)))
+    n_by_chance = len(shuffled_hashes) - len(np.unique(shuffled_hashes))
+    return originals if n_copies > 4 * n_by_chance else None
 
 
 def without_earlier_copies(roles: np.ndarray, originals: np.ndarray) -> np.ndarray:

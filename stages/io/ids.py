@@ -15,6 +15,8 @@ NO_IDS = pa.array([], TEXT)
 # pandas and spreadsheets write the integer 12 as 12.0 in a column of floats, and R 100000 as 1e+05.
 ZERO_FRACTION = r"^(-?\d+)\.0+$"
 EXPONENT = r"^\d(\.\d+)?e\+\d\d$"
+# The first byte in UTF-8 of the full-width digits that East Asian keyboards type.
+FULL_WIDTH_BYTE = 0xEF
 # Above this ratio of ids to cells, hashing the cells is faster than hashing the ids.
 MANY_IDS_PER_CELL = 8
 SAMPLE_ROWS = 10_000
@@ -83,8 +85,13 @@ def id_order(ids: pa.Array) -> np.ndarray:
 
 
 def as_integers(ids: pa.Array) -> pa.Array:
-    """Rewrite the ids that are integers in floating-point notation, such as 12.0, as integers."""
+    """Rewrite integers such as 12.0 or 1e+05, and full-width digits, in plain digits."""
     characters = np.frombuffer(ids.buffers()[2] or b"", np.uint8)
+    if FULL_WIDTH_BYTE in characters:
+        for digit in range(10):
+            ids = compute.replace_substring(
+                ids, chr(ord("\N{FULLWIDTH DIGIT ZERO}") + digit), str(digit)
+            )
     if not any(ord(mark) in characters for mark in ".+"):  # This is far faster than a regex.
         return ids
     ids = compute.replace_substring_regex(ids, ZERO_FRACTION, r"\1")

@@ -224,3 +224,27 @@ def test_the_columns_of_a_real_dump_are_excluded_without_a_hint(mirror):
     names = {f"{table}.{name}" for table in as_of_dump for name in as_of_dump[table].split()}
     assert set(entry["leaks"]) == {*names, "Tags"}
     assert not names & inputs_of(entry)
+
+
+@pytest.mark.slow
+def test_state_as_of_the_export_is_excluded_from_a_period_of_validity():
+    random = np.random.default_rng(0)
+    n = 1500
+    changed = random.uniform(400, 700, n)
+    has_changed = random.random(n) < 0.5
+    first = {
+        "valid_from": day(random.uniform(0, 100, n)),
+        "valid_to": day(changed).where(has_changed),
+    }
+    plans = pd.DataFrame({"customer_id": np.arange(n), **first, "is_current": ~has_changed})
+    later = plans[has_changed].assign(valid_from=plans.valid_to, valid_to=pd.NaT, is_current=True)
+    tables = lender(n)
+    tables["loans"] = tables["loans"].assign(
+        issued=day(random.uniform(100, 400, n)), defaulted=has_changed * 1
+    )
+    tables["plans"] = pd.concat([plans, later]).assign(
+        price=lambda t: random.choice([5, 9], len(t))
+    )
+    _, entry = init(tables, *DEFAULTS)
+    assert quoted(fit_trees(entry)) == pytest.approx(50, abs=10)
+    assert list(entry["leaks"]) == ["plans.is_current"]
