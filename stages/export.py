@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +16,12 @@ from .data.collection import with_graph_column
 from .estimators.base import State
 from .estimators.ensemble import Estimator as Ensemble
 from .estimators.fine_tuning import labelled_examples
+from .estimators.old_inputs import OldInputs
 from .estimators.trial import Trial
 from .estimators.winner import Candidates
 from .graph.flatten import node_identifiers
 from .graph.record import Graph, Role
-from .graph.view import WHOLE_VIEW
+from .graph.view import WHOLE_VIEW, View
 from .io.atomic import replacing
 from .io.writing import write_csv, write_parquet
 from .settings.task import Level, capabilities
@@ -39,6 +40,14 @@ from .tasks.objectives.kinds import LabelledObjective, Objective, serialise_obje
 log = logging.getLogger(__name__)
 
 
+class Refit(NamedTuple):
+    """A refitted model. `Trial.extends_encoders` and `Trial.revalidate` explain the flags."""
+
+    state: State
+    is_extended: bool
+    is_revalidated: bool
+
+
 def run(job: Job[WinnerSettings]) -> None:
     candidates = Candidates(job.settings.candidates)
     winner = candidates.winner()
@@ -51,9 +60,16 @@ def run(job: Job[WinnerSettings]) -> None:
     objective, predictions = task.predictions(outputs, ids)
 
     # Held-out rows keep the predictions of the model that had not seen them.
-    is_refitted = _load_refits(job, trial)
-    if is_refitted and predictions["split"].null_count:
-        predictions = _repredict_unlabelled(predictions, trial, objective, ids)
+    refits = _read_refits(job)
+    if refits:
+        extension = trial.extension if any(r.is_extended for r in refits.values()) else None
+        graph, old_inputs = extension or (graph, None)
+        _load_refits(trial, refits, old_inputs)
+        if any(refit.is_revalidated for refit in refits.values()):
+            objective = task.objective  # the calibration made up for the missing features
+        if predictions["split"].null_count:
+            view = trial.refit_view(bool(extension))
+            predictions = _repredict_unlabelled(predictions, trial, view, outputs, objective, ids)
 
     index = None
     view_name = trial.evaluation_view_name
@@ -65,7 +81,7 @@ def run(job: Job[WinnerSettings]) -> None:
         outputs = _mapreduce_outputs(job) or trial.estimator.predict(view, all_nodes)
         objective = task.objective_for_export(objective, outputs)
         index = _embedding_index(graph, task, outputs)
-    model = _stored_model(trial, graph, objective, is_refitted)
+    model = _stored_model(trial, graph, objective, is_refitted=bool(refits))
     model = replace(model, index=index, provenance=winner.provenance)
 
     # Trees and ensembles have no embeddings and cannot be fine-tuned, so the best network is added.
@@ -73,7 +89,12 @@ def run(job: Job[WinnerSettings]) -> None:
         spare_trial = network.open(job.settings.device)
         outputs = spare_trial.estimator.predict(spare_trial.view(view_name), all_nodes)
         metadata = model.metadata.model_copy(update={"network": spare_trial.settings.model})
-        model = replace(model, metadata=metadata, spare_network=network.seed.weights)
+        weights = network.seed.weights
+        # Fine-tuning with `encoders_from` needs the weights that fit the saved encoders.
+        for run, member in candidates.members(winner).items():
+            if member.run is network.run and run in refits and refits[run].is_extended:
+                weights = refits[run].state.arrays
+        model = replace(model, metadata=metadata, spare_network=weights)
         # The network's caches are as large as the tables that are built next.
         del spare_trial
     if path := job.inputs.get("importance"):
@@ -92,26 +113,50 @@ def run(job: Job[WinnerSettings]) -> None:
     log.info("exported %s%s, seed %d", settings.model.name, sampler, trial.seed)
 
 
-def _load_refits(job: Job[WinnerSettings], trial: Trial) -> bool:
-    """Load the states from the stage `refit` into the estimator. Return whether there were any."""
-    states = {}
+def _read_refits(job: Job[WinnerSettings]) -> dict[int, Refit]:
+    refits = {}
     for name in (name for name in job.inputs if name.startswith("refit/")):
         artifact = Artifact(job.inputs[name], "refit")
-        for member, metadata in artifact.metadata.items():
-            states[int(member)] = State(select_group(member, artifact.arrays), metadata)
-    if isinstance(trial.estimator, Ensemble):
-        trial.estimator = trial.estimator.with_states(states)
-    elif states:
-        trial.estimator.state = states[SINGLE_MODEL]
-    return bool(states)
+        for member, record in artifact.metadata.items():
+            state = State(select_group(member, artifact.arrays), record["estimator"])
+            refits[int(member)] = Refit(state, record["is_extended"], record["is_revalidated"])
+    return refits
+
+
+def _load_refits(trial: Trial, refits: dict[int, Refit], old_inputs: OldInputs | None) -> None:
+    ensemble = trial.estimator
+    if not isinstance(ensemble, Ensemble):
+        trial.estimator.state = refits[SINGLE_MODEL].state
+        return
+    inputs = {
+        record.run: old_inputs
+        for record, member in ensemble.members
+        if not (
+            member.settings.trivial or (record.run in refits and refits[record.run].is_extended)
+        )
+    }
+    ensemble = ensemble.with_states({run: refit.state for run, refit in refits.items()}, inputs)
+    if runs := [run for run, refit in refits.items() if refit.is_revalidated]:
+        ensemble.average(runs)
+    trial.estimator = ensemble
 
 
 def _repredict_unlabelled(
-    predictions: pa.Table, trial: Trial, objective: Objective, ids: pa.Table
+    predictions: pa.Table,
+    trial: Trial,
+    view: View,
+    outputs: Outputs,
+    objective: Objective,
+    ids: pa.Table,
 ) -> pa.Table:
-    view = trial.view(trial.refit_view_name)
-    outputs = trial.estimator.predict(view, np.arange(view.edges.n_nodes))
-    new_table = cast(LabelledTask, trial.task).table(objective, outputs, ids)
+    task = cast(LabelledTask, trial.task)
+    if task.unit == "nodes":
+        nodes = np.flatnonzero(task.roles == Role.NONE)
+        outputs = Outputs(outputs.vectors.clone())
+        outputs.vectors[nodes] = trial.estimator.predict(view, nodes).vectors
+    else:
+        outputs = trial.estimator.predict(view, np.arange(view.edges.n_nodes))
+    new_table = task.table(objective, outputs, ids)
     is_unlabelled = np.asarray(predictions["split"].is_null())
     # In the concatenation, row i of the new table is row len(new_table) + i.
     rows = np.arange(len(new_table)) + len(new_table) * is_unlabelled

@@ -1,16 +1,21 @@
 """Stage: divide the time budget of `auto` among its members, and log the expected duration.
 
-Each estimator estimates its own cost from a profile of the data, and adapts its settings.
+Each estimator estimates its own cost from a profile of the data, and adapts its settings. A
+`time_limit` that is too short even for the first member is refused.
 """
 
 import logging
 import math
+import time
 from dataclasses import replace
 
+import numba
 import numpy as np
 import torch
 
-from .estimators.cost import WIDE, Allotment, Profile, override
+from .errors import GraphmillError
+from .estimators.cost import TOO_SLOW, WIDE, Allotment, Profile, override
+from .estimators.ensemble import MAX_EXAMPLES as MAX_BLENDED_EXAMPLES
 from .estimators.registry import estimator_class
 from .graph.record import Role
 from .graph.view import WHOLE_VIEW, whole_view
@@ -20,7 +25,7 @@ from .sampling.base import SamplerInput
 from .sampling.history import GlobalRowIds, History
 from .settings.method import Method
 from .settings.registry import load
-from .settings.task import capabilities
+from .settings.task import Level, capabilities
 from .storage.artifact import write_artifact
 from .storage.splits import read_encoded_graph, read_split
 from .study import clock
@@ -37,6 +42,10 @@ OVERHEAD_SECONDS = 15
 BASE_SECONDS = 130
 BASE_SIZE = 1_200_000
 GROWTH_EXPONENT = 0.7
+# The stages after training may take up to this fraction of a `time_limit`.
+MAX_EXPORT_FRACTION = 0.45
+# Starting the jobs and writing the report take about this long, whatever the data.
+FIXED_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +53,20 @@ log = logging.getLogger(__name__)
 def run(job: Job[PortfolioSettings]) -> None:
     members = [(m.member, m.settings) for m in job.settings.members]
     n_workers = min(clock.cores(), len(members))
+    profile = _profile(job)
     limit = job.settings.seconds_per_seed
-    allotments = allot(members, _profile(job), limit and limit * n_workers)
+    overrun = 0.0
+    if limit and (time_limit := job.settings.time_limit):
+        max_export = MAX_EXPORT_FRACTION * time_limit
+        allotments = allot(members, profile, limit * n_workers, max_export)
+        _check_time_limit(job.settings, allotments[0], profile)
+        export_seconds = _writing_seconds(profile) + sum(a.export_seconds for a in allotments)
+        overrun = max(0.0, export_seconds - (1 - clock.FINISHED) * time_limit)
+        if overrun:
+            fraction = max(0.1, 1 - overrun / (clock.TRAINED_BEFORE_REFIT * time_limit))
+            allotments = allot(members, profile, fraction * limit * n_workers, max_export)
+    else:
+        allotments = allot(members, profile)
 
     seconds = [allotment.seconds for allotment in allotments]
     total = max(sum(seconds) / n_workers, *seconds) * (1 + OVERHEAD_FRACTION) + OVERHEAD_SECONDS
@@ -56,7 +77,36 @@ def run(job: Job[PortfolioSettings]) -> None:
         member.label: allotment._asdict() | {"settings": allotment.settings.model_dump(mode="json")}
         for (member, _), allotment in zip(members, allotments, strict=True)
     }
-    write_artifact(job.output, "portfolio", {}, by_label, job.provenance())
+    write_artifact(
+        job.output, "portfolio", {"overrun": np.array(overrun)}, by_label, job.provenance()
+    )
+
+
+def _check_time_limit(settings: PortfolioSettings, first: Allotment, profile: Profile) -> None:
+    """Refuse a limit that the least possible work exceeds, and warn if that is only likely."""
+    limit = settings.time_limit or math.inf
+    seconds = (settings.seeds or 1) * first.min_seconds
+    seconds += first.export_seconds + _writing_seconds(profile)
+    # Only part of the work runs in parallel.
+    if seconds / math.sqrt(numba.config.NUMBA_NUM_THREADS) > limit:
+        raise GraphmillError(
+            f"The time limit of {limit:g} seconds is too short. Training and saving even one model "
+            f"takes up to about {_format_duration(seconds)} on this data. Give "
+            f"`time_limit: {10 * math.ceil((1.5 * seconds + FIXED_SECONDS) / 10)}` or more."
+        )
+    elapsed = time.time() - clock.deadline(settings.start)
+    if elapsed + seconds > limit:
+        log.warning(
+            "The `time_limit` is likely to be exceeded. Starting and reading the tables took %.0f "
+            "seconds, and with a single model the run needs up to about %s.",
+            elapsed,
+            _format_duration(elapsed + seconds),
+        )
+
+
+def _writing_seconds(profile: Profile) -> float:
+    """Estimate the time to write the predictions, the embeddings and the graph."""
+    return 3e-8 * profile.size + profile.n_nodes * (3e-6 + 3e-7 * profile.n_outputs)
 
 
 def _profile(job: Job[PortfolioSettings]) -> Profile:
@@ -67,6 +117,7 @@ def _profile(job: Job[PortfolioSettings]) -> Profile:
     examples = np.flatnonzero(split.roles == Role.TRAIN)
     batch_size = load("sampling", "minibatch").Settings().batch_size
     device = job.settings.device
+    task = capabilities(job.settings.task)
     profile = Profile(
         n_nodes=view.edges.n_nodes,
         n_edges=view.n_edges * (1 + view.edges.directed),
@@ -78,7 +129,9 @@ def _profile(job: Job[PortfolioSettings]) -> Profile:
         n_steps=1 if split.graph_index is None else math.ceil(len(examples) / batch_size),
         # With `cuda`, the training jobs have a GPU even if this job's machine has none.
         has_gpu=device == "cuda" or (device == "auto" and torch.cuda.is_available()),
-        is_ranking=bool(capabilities(job.settings.task).ranks),
+        is_ranking=bool(task.ranks),
+        n_items=len(range(*split.metadata.ends[1])) if task.level is Level.USER else 0,
+        max_seconds=job.settings.seconds_per_seed or math.inf,
     )
     if not view.database:
         return profile
@@ -106,14 +159,22 @@ def allot(
     members: list[tuple[PortfolioMember, Method]],
     profile: Profile,
     max_seconds: float | None = None,
+    max_export_seconds: float = math.inf,
 ) -> list[Allotment]:
-    """Fit each member's settings to its part of the budget. Later members get unused time."""
+    """Fit each member's settings to its part of the budget. Later members get unused time.
+
+    Under a time limit, any member but the first is skipped if its training or export does not fit.
+    """
+    seconds_left = max_seconds or math.inf
+    export_budget = max_export_seconds - _writing_seconds(profile)
+    # The ensemble evaluates each member's validation loss some hundred times.
+    blend_seconds = 7e-7 * profile.n_outputs * min(profile.n_examples / 3, MAX_BLENDED_EXAMPLES)
     budget = BASE_SECONDS * max(1, profile.size / BASE_SIZE) ** GROWTH_EXPONENT
     budget = min(budget, max_seconds or budget)
     weight_left = sum(
         member.budget_weight for member, _ in members if not _reason_to_skip(member, profile)
     )
-    allotments = []
+    allotments: list[Allotment] = []
     for member, settings in members:
         if reason := _reason_to_skip(member, profile):
             allotments.append(Allotment(settings, skip_reason=reason))
@@ -122,8 +183,17 @@ def allot(
             settings = override(settings, model=member.large_graph_overrides)
         estimator = estimator_class(settings.model)
         seconds = budget * member.budget_weight / weight_left
-        allotments.append(estimator.allot(settings, profile, seconds))
-        budget = max(0.0, budget - allotments[-1].seconds)
+        allotment = estimator.allot(settings, profile, seconds)
+        export_seconds = allotment.export_seconds + blend_seconds
+        allotment = allotment._replace(export_seconds=export_seconds)
+        is_too_slow = allotment.min_seconds > min(seconds_left, profile.max_seconds)
+        is_too_slow |= export_seconds > export_budget
+        if allotment.skip_reason or (allotments and is_too_slow):
+            allotment = Allotment(allotment.settings, skip_reason=allotment.skip_reason or TOO_SLOW)
+        allotments.append(allotment)
+        budget = max(0.0, budget - allotment.seconds)
+        seconds_left -= allotment.min_seconds
+        export_budget -= allotment.export_seconds
         weight_left -= member.budget_weight
     return allotments
 

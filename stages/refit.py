@@ -1,5 +1,7 @@
 """Stage: retrain the winner on all labels, keeping every choice that was made on validation.
 
+Encoders that were fitted on the training rows only are first extended to all rows. If the
+added features matter, the choices are made again (`Trial.revalidate`).
 The members of an ensemble are divided among the stage's shards.
 """
 
@@ -20,7 +22,7 @@ def run(job: Job[RefitSettings]) -> None:
     candidates = Candidates(job.settings.candidates)
     winner = candidates.winner()
     models = candidates.members(winner) if winner.run.is_ensemble else {SINGLE_MODEL: winner}
-    deadline = clock.deadline(job.settings.due)
+    deadline = clock.deadline(job.settings.due) - candidates.export_overrun
     arrays: Arrays = {}
     metadata = {}
     for index in _models_of_shard(models, job.settings.shard, job.settings.shards):
@@ -29,9 +31,12 @@ def run(job: Job[RefitSettings]) -> None:
             log.info("the time_limit leaves no time to refit a model, so it stays as it was scored")
             continue
         trial = model.open(job.settings.device, deadline)
-        if trial.refit(model.seed.metadata.kept_epoch or 1) and time.time() <= deadline:
-            arrays |= add_prefix(str(index), trial.estimator.state.arrays)
-            metadata[str(index)] = trial.estimator.state.metadata
+        n_epochs = trial.revalidate()
+        if trial.refit(n_epochs or model.seed.metadata.kept_epoch or 1) and time.time() <= deadline:
+            state = trial.estimator.state
+            arrays |= add_prefix(str(index), state.arrays)
+            flags = {"is_extended": trial.extends_encoders, "is_revalidated": bool(n_epochs)}
+            metadata[str(index)] = {"estimator": state.metadata, **flags}
             log.info("refitted %s", trial.settings.model.name)
     write_artifact(job.output, "refit", arrays, metadata, job.provenance())
 

@@ -15,7 +15,7 @@ import torch
 from numba import get_num_threads
 
 from .errors import GraphmillError
-from .estimators.base import Context
+from .estimators.base import Context, NotApplicableError
 from .estimators.trial import Trial
 from .runner.workers import run_in_workers
 from .settings.method import Method
@@ -37,11 +37,15 @@ log = logging.getLogger(__name__)
 
 def run(job: Job[TrainSettings]) -> None:
     if member := job.settings.member:
-        allotment = Artifact(job.inputs["portfolio"], "portfolio").metadata[member]
-        job = replace(job, settings=job.settings.with_method(Method(**allotment["settings"])))
+        portfolio = Artifact(job.inputs["portfolio"], "portfolio")
+        allotment = portfolio.metadata[member]
+        settings = job.settings.with_method(Method(**allotment["settings"]))
+        due = settings.due and settings.due - float(portfolio["overrun"])
+        job = replace(job, settings=settings.model_copy(update={"due": due}))
         # The first member runs however late it is, so that there is always a model.
         first_member = members_for(job.settings.task.name)[0].label
-        is_late = time.time() > clock.deadline(job.settings.due) and member != first_member
+        earliest_end = time.time() + settings.seeds * allotment["min_seconds"]
+        is_late = earliest_end > clock.deadline(due) and member != first_member
         if reason := allotment["skip_reason"] or (is_late and "the time_limit was reached"):
             _skip(job, reason)
             return
@@ -51,7 +55,10 @@ def run(job: Job[TrainSettings]) -> None:
         return
     device = choose_device(job.settings.device)
     with join_process_group(n_workers, device) as process_group:
-        _train(job, device, process_group)
+        try:
+            _train(job, device, process_group)
+        except NotApplicableError as reason:
+            _skip(job, str(reason))
 
 
 def _skip(job: Job[TrainSettings], reason: str) -> None:

@@ -7,7 +7,10 @@ from dataclasses import fields, replace
 import numpy as np
 import pyarrow as pa
 
-from ..encoders.base import ScalarEncoder
+from ..encoders.base import ColumnEncoder, ScalarEncoder
+from ..encoders.registry import encoder_class
+from ..encoders.terms import VocabularyEncoder
+from ..graph.encoding import Encoding
 from ..graph.record import Nodes
 from ..io.table import Table
 from ..settings.tables import Kind
@@ -34,11 +37,7 @@ def refit_encoders(nodes: Nodes, mask: np.ndarray, outcome_mask: np.ndarray | No
 
     The encoders of outcome columns are fitted on the rows of `outcome_mask`.
     """
-    assert nodes.cells is not None
-    metadata = nodes.cells.schema.metadata
-    content, rows = nodes.cells.drop_columns(ROW), nodes.cells[ROW].to_numpy()
-    table = Table(content=content, rows=rows, **json.loads(metadata[b"file_format"]))
-    kinds = json.loads(metadata[b"kinds"])
+    table, kinds = _stored_table(nodes)
     outcomes = {name: kinds.pop(name) for name in nodes.outcomes}
     encoders = fit_encoders(table, kinds, mask)
     if outcome_mask is not None:
@@ -46,6 +45,62 @@ def refit_encoders(nodes: Nodes, mask: np.ndarray, outcome_mask: np.ndarray | No
         for name, encoder in fit_encoders(table, outcomes, outcome_mask).items():
             is_scalar = isinstance(encoder, ScalarEncoder)
             encoders[name] = encoder.model_copy(update={"lacks": True} if is_scalar else {})
+    return _encoded(nodes, table, encoders)
+
+
+def extend_encoders(nodes: Nodes) -> Nodes:
+    """Refit the nodes' encoders on all rows, only adding features, so that old ones stay valid.
+
+    A vocabulary gains its new terms, a column with its first missing values gains their indicator,
+    and a column that was constant gains an encoder.
+    """
+    table, kinds = _stored_table(nodes)
+    all_rows = np.ones(len(table), bool)
+    old = nodes.encoding.columns
+    encoders = {}
+    for name, kind in kinds.items():
+        cls = encoder_class(kind)
+        if name in old:
+            encoders[name] = _extended(old[name], cls.fit(table[name], all_rows))
+        elif not cls.is_constant(table[name], all_rows):
+            encoders[name] = cls.fit(table[name], all_rows)
+            if name in nodes.outcomes and isinstance(encoders[name], ScalarEncoder):
+                encoders[name] = encoders[name].model_copy(update={"lacks": True})
+    return nodes if encoders == old else _encoded(nodes, table, encoders)
+
+
+def _extended(old: ColumnEncoder, new: ColumnEncoder) -> ColumnEncoder:
+    before, after = dict(old), dict(new)
+    if not isinstance(old, VocabularyEncoder):
+        return old.model_copy(update={"lacks": True}) if after.get("lacks") else old
+    # The first list has the terms, and any other a value for each term.
+    lists = [field for field, value in before.items() if isinstance(value, list)]
+    known_terms = set(before[lists[0]])
+    additions = [index for index, term in enumerate(after[lists[0]]) if term not in known_terms]
+    update = {field: before[field] + [after[field][i] for i in additions] for field in lists}
+    return old.model_copy(update=update)
+
+
+def added_features(old: Mapping[str, ColumnEncoder], encoding: Encoding) -> list[int]:
+    """Return the indices of the features that `extend_encoders` added to the `old` encoders."""
+    added = []
+    for name, span in encoding.spans().items():
+        n_old = old[name].width if name in old else 0
+        # A scalar's missing-value indicator is its second feature.
+        start = 1 if isinstance(old.get(name), ScalarEncoder) else n_old
+        added += span[start : start + len(span) - n_old].tolist()
+    return added
+
+
+def _stored_table(nodes: Nodes) -> tuple[Table, dict[str, Kind]]:
+    assert nodes.cells is not None
+    metadata = nodes.cells.schema.metadata
+    content, rows = nodes.cells.drop_columns(ROW), nodes.cells[ROW].to_numpy()
+    table = Table(content=content, rows=rows, **json.loads(metadata[b"file_format"]))
+    return table, json.loads(metadata[b"kinds"])
+
+
+def _encoded(nodes: Nodes, table: Table, encoders: dict[str, ColumnEncoder]) -> Nodes:
     encoding = replace(nodes.encoding, columns=encoders)
     matrix = nodes.features[:, nodes.features.shape[1] - encoding.matrix :]
     return replace(nodes, features=encode_rows(table, encoding, matrix), encoding=encoding)

@@ -21,9 +21,13 @@ from ..tasks.base import BaseTask, LabelledTask, Outputs
 from ..training.checkpoint import Checkpoint
 from ..training.distributed import SINGLE_PROCESS, ProcessGroup
 from ..training.trainer import Epoch
-from .cost import Allotment, Profile
+from .cost import Allotment, Profile, lookup_seconds
 
 Value = TypeVar("Value")
+
+
+class NotApplicableError(Exception):
+    """Raised by `fit` if the data lack what a baseline needs. Its run is then skipped."""
 
 
 @dataclass(frozen=True)
@@ -159,8 +163,10 @@ class BaseEstimator(ABC):
         The default suits a method that passes over the edges a few times, or bounds its own work.
         """
         if profile.is_ranking:
-            return Allotment(method, min(seconds, 1e-4 * profile.n_examples))
-        return Allotment(method, 2e-8 * profile.n_edges * profile.n_outputs)
+            seconds = min(seconds, 1e-4 * profile.n_examples)
+            return Allotment(method, seconds, export_seconds=lookup_seconds(profile))
+        seconds = 2e-8 * profile.n_edges * profile.n_outputs
+        return Allotment(method, seconds, min_seconds=seconds, export_seconds=seconds)
 
     def refit(self, task: BaseTask, n_epochs: int) -> None:
         """Train again on a task without validation data, reusing what validation chose in `fit`."""

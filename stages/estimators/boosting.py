@@ -1,6 +1,7 @@
 """Gradient boosting with LightGBM. Boosters are stored as text, so no pickle is needed."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,14 +13,19 @@ from scipy import special
 
 from ..settings.model import EstimatorSettings
 from ..settings.times import Duration
-from ..storage.artifact import Arrays
+from ..storage.artifact import Arrays, add_prefix, select_group
 from ..tasks.objectives.classification import Links, Multilabel
 from ..tasks.objectives.kinds import Objective
 from ..tasks.objectives.regression import Regression
 from .base import Context
+from .trend import Trend, fit_trends
 
 # A deadline applies only after this many rounds, since fewer add little to the prior.
 MIN_ROUNDS = 30
+# Trees are also fitted on top of a trend if its validation error is at most this multiple of
+# theirs, or if at least this fraction of their squared error is bias.
+TREND_ERROR_RATIO = 1.1
+MIN_BIAS_FRACTION = 0.02
 
 
 class TreeSettings(EstimatorSettings):
@@ -73,12 +79,13 @@ class Examples(NamedTuple):
 
 
 class Boosters:
-    """Boosters whose concatenated raw scores are added to the `prior`."""
+    """Boosters whose concatenated raw scores are added to the `prior`, and to any `trend/`."""
 
     def __init__(self, arrays: Arrays) -> None:
         from .lightgbm_import import lightgbm  # here, so that a study is validated without it
 
         self._prior = arrays["prior"]
+        self._trend = Trend(**trend) if (trend := select_group("trend", arrays)) else None
         texts = [arrays[f"boosters/{index}"] for index in range(len(arrays["rounds"]))]
         self._boosters = [lightgbm.Booster(model_str=text.tobytes().decode()) for text in texts]
 
@@ -88,7 +95,49 @@ class Boosters:
         scores = np.column_stack([booster.predict(rows, **options) for booster in self._boosters])
         if scores.shape[1] < len(self._prior):  # a binary booster has one score for two classes
             scores = np.column_stack([np.zeros(len(scores)), scores])
+        if self._trend:
+            scores += self._trend(rows)[:, None]
         return torch.from_numpy(scores + self._prior).float()
+
+
+def fit_with_trend(
+    boost: Callable[[list[Examples]], Arrays],
+    objective: Regression,
+    examples: list[Examples],
+    previous: Arrays,
+) -> Arrays:
+    """Boost on the labels or on their residuals from a `Trend`, whichever validates better.
+
+    Without validation examples, the choice of the `previous` boosters is repeated.
+    """
+
+    def boost_on(trend: Trend) -> Arrays:
+        residuals = [
+            e._replace(labels=e.labels - objective.scale * trend(e.rows)) for e in examples
+        ]
+        return boost(residuals) | add_prefix("trend", trend._asdict())
+
+    training, *validation = examples
+    if not validation and "trend/columns" not in previous:
+        return boost(examples)
+    trends = fit_trends(training.rows, objective.encode(training.labels)[:, 0])
+    if not validation:
+        return boost_on(trends[len(previous["trend/columns"])])
+    rows = validation[0].rows
+    y = objective.encode(validation[0].labels)[:, 0]
+
+    def mean_squared_error(predictions: np.ndarray) -> float:
+        return float(np.square(predictions.ravel() - y).mean())
+
+    plain = boost(examples)
+    predictions = Boosters(plain)(rows).numpy()
+    error = mean_squared_error(predictions)
+    trend = min(trends, key=lambda trend: mean_squared_error(trend(rows)))
+    is_biased = (predictions.mean() - y.mean()) ** 2 > MIN_BIAS_FRACTION * error
+    if not is_biased and mean_squared_error(trend(rows)) > TREND_ERROR_RATIO * error:
+        return plain
+    detrended = boost_on(trend)
+    return detrended if mean_squared_error(Boosters(detrended)(rows).numpy()) < error else plain
 
 
 def fit_boosters(

@@ -4,6 +4,7 @@ Costs are in seconds of one core of a 2 GHz server, and the numeric coefficients
 measured runs. No clock is read, so the same data always get the same settings.
 """
 
+import math
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from ..ranking.evaluation import MAX_VALIDATION_QUERIES
 from ..settings.method import Method, NamedSettings, Options
 from ..settings.model import ModelSettings
 from ..settings.registry import load
+from ..transforms.known_labels import FOLDS
 
 # Above this `size`, networks train on sampled batches, and only some members of `auto` run.
 LARGE = 8_000_000
@@ -47,6 +49,8 @@ class Profile:
     has_gpu: bool
     is_ranking: bool = False
     block_edges: tuple[int, ...] = ()  # in a forecast, a batch's edges at each hop
+    n_items: int = 0  # that a recommender ranks
+    max_seconds: float = math.inf  # the time for training one seed under a `time_limit`
 
     @property
     def size(self) -> int:
@@ -62,11 +66,22 @@ class Profile:
 
 
 class Allotment(NamedTuple):
-    """The settings of a training job with a bound on its cost, or the reason to skip it."""
+    """The settings of a training job with a bound on its cost, or the reason to skip it.
+
+    min_seconds:    the cost of the job if its deadline has passed when it starts
+    export_seconds: what the model adds to the export and the lookup, if it is selected
+    """
 
     settings: Method
     seconds: float = 0.0
     skip_reason: str | None = None
+    min_seconds: float = 0.0
+    export_seconds: float = 0.0
+
+
+def lookup_seconds(profile: Profile) -> float:
+    """Estimate the time to list items for every node: among all, or for links among a few."""
+    return profile.n_nodes * (5e-9 * profile.n_items or 1e-4)
 
 
 def override(method: Method, model: Options | None = None, **training: int) -> Method:
@@ -91,7 +106,14 @@ def allot_network(method: Method, profile: Profile, seconds: float) -> Allotment
     for reduction in reductions:
         if seconds < desired_epochs * _epoch_seconds(method, profile):
             method = override(method, model=reduction)
-    return _allot_epochs(method, _epoch_seconds(method, profile), seconds)
+    epoch_seconds = _epoch_seconds(method, profile)
+    allotment = _allot_epochs(method, epoch_seconds, seconds)
+    return allotment._replace(export_seconds=_export_seconds(method, epoch_seconds / 3))
+
+
+def _export_seconds(method: Method, inference_seconds: float) -> float:
+    """The export predicts before and after a refit, and again for the embeddings."""
+    return 3 * inference_seconds * (FOLDS if _model(method).labels else 1)
 
 
 def _allot_epochs(method: Method, epoch_seconds: float, seconds: float) -> Allotment:
@@ -99,7 +121,9 @@ def _allot_epochs(method: Method, epoch_seconds: float, seconds: float) -> Allot
     n_epochs = min(max_epochs, int(seconds / epoch_seconds))
     if n_epochs < min(max_epochs, MIN_EPOCHS):
         return Allotment(method, skip_reason=TOO_SLOW)
-    return Allotment(override(method, epochs=n_epochs), n_epochs * epoch_seconds)
+    return Allotment(
+        override(method, epochs=n_epochs), n_epochs * epoch_seconds, min_seconds=2 * epoch_seconds
+    )
 
 
 def _allot_ranking(method: Method, profile: Profile, seconds: float) -> Allotment:
@@ -113,7 +137,8 @@ def _allot_ranking(method: Method, profile: Profile, seconds: float) -> Allotmen
         epoch_seconds = n_steps * (step + 3e-7 * profile.n_edges) + 2e-7 * model.width * n_pairs
     else:
         epoch_seconds = (method.training.steps or profile.n_steps) * (step + 0.04)
-    return _allot_epochs(method, epoch_seconds, seconds)
+    allotment = _allot_epochs(method, epoch_seconds, seconds)
+    return allotment._replace(export_seconds=lookup_seconds(profile))
 
 
 def _allot_temporal(method: Method, profile: Profile, seconds: float) -> Allotment:
@@ -134,7 +159,13 @@ def _allot_temporal(method: Method, profile: Profile, seconds: float) -> Allotme
     if n_steps < profile.n_steps and n_epochs * n_steps < MIN_STEPS:
         return Allotment(method, skip_reason=TOO_SLOW)
     training = {"epochs": n_epochs} | ({"steps": n_steps} if n_steps < profile.n_steps else {})
-    return Allotment(override(method, None, **training), n_epochs * (n_steps * step + eval_cost))
+    return Allotment(
+        override(method, None, **training),
+        n_epochs * (n_steps * step + eval_cost),
+        min_seconds=n_steps * step + 4 * eval_cost,
+        # The export predicts every example, and does so again for the embeddings.
+        export_seconds=2 * step / 3 * profile.n_steps * profile.n_nodes / profile.n_examples,
+    )
 
 
 def _allot_sampled(method: Method, profile: Profile, seconds: float) -> Allotment:
@@ -153,7 +184,12 @@ def _allot_sampled(method: Method, profile: Profile, seconds: float) -> Allotmen
     sampler = load("sampling", "neighbor").Settings(fanout=FANOUT, batch_size=BATCH_SIZE)
     choice = NamedSettings(name="neighbor", settings=sampler.model_dump())
     method = override(method.model_copy(update={"sampler": choice}), epochs=n_epochs, steps=n_steps)
-    return Allotment(method, n_epochs * (n_steps * step + eval_cost))
+    return Allotment(
+        method,
+        n_epochs * (n_steps * step + eval_cost),
+        min_seconds=n_steps * step + 4 * eval_cost,
+        export_seconds=_export_seconds(method, eval_cost),
+    )
 
 
 def _epoch_seconds(method: Method, profile: Profile) -> float:

@@ -9,6 +9,7 @@ Two kinds of node have weights of their own, because some members cannot predict
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -26,6 +27,7 @@ from ..training.trainer import Epoch
 from .base import BaseEstimator, FitResult
 from .ensemble_base import BaseEnsemble, MemberRecord
 from .registry import build_estimator
+from .restored import with_transforms
 
 # On a larger graph, the caches of all members together would take too much memory.
 MAX_CACHED_NODES = 200_000
@@ -90,6 +92,13 @@ class Estimator(BaseEnsemble[BlendedMember]):
             blend, out_of_fold = cross_fit(task.objective, outputs, labels)
             models = [build_estimator(m.model, m.sampler, self.context, m.state) for m in members]
 
+            # An ensemble outranks its members, so it must itself yield to a better naive forecast.
+            metric = partial(task.objective.metric_value, labels=labels, metric=task.input.metric)
+            is_naive = np.array([estimator.settings.is_naive for estimator in models])
+            if any(metric(output) >= metric(out_of_fold) for output in outputs[is_naive]):
+                weights, out_of_fold = blend_subset(is_naive)
+                blend = blend._replace(weights=weights)
+
             is_inductive = np.array([not estimator.is_transductive for estimator in models])
             needs_fallback = task.unit == "nodes" and blend.weights[~is_inductive].any()
             unreachable_weights, _ = blend_subset(is_inductive & needs_fallback)
@@ -124,6 +133,14 @@ class Estimator(BaseEnsemble[BlendedMember]):
         self.store(used_members, {}, {"examples": task.unit, "lone_below": threshold})
         return FitResult([epoch], [watch.seconds], 1, watch.cost())
 
+    def average(self, runs: list[int]) -> None:
+        """Replace the blend by the plain mean of some members. The fallback weights stay."""
+        members = []
+        for record, member in self.members:
+            update = {"weight": (record.run in runs) / len(runs), "slope": 1.0}
+            members.append((record.model_copy(update=update), member.state))
+        self.store(members, self.state.arrays, self.state.metadata)
+
     def example_outputs(self, task: LabelledTask, view: View, role: Role) -> tuple[Tensor, int]:
         """Blend the outputs that the members' runs have stored, without predicting again."""
         logits = {member.run: member.outputs[role.name.lower()] for member in self.context.members}
@@ -137,7 +154,9 @@ class Estimator(BaseEnsemble[BlendedMember]):
         def member_outputs(record: BlendedMember, member: BaseEstimator) -> Outputs:
             if view.edges.n_nodes > MAX_CACHED_NODES:
                 member = self.build_member(record)
-            outputs = member.predict(view, nodes)
+            old = record.old_inputs
+            member_view = with_transforms(member, old.restore(view)) if old else view
+            outputs = member.predict(member_view, nodes)
             return Outputs(outputs.vectors, outputs.decoder)
 
         if self.state.metadata["examples"] != "nodes":

@@ -1,6 +1,6 @@
 """The base of the estimators that combine a study's other models: `ensemble` and `reranker`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Generic, Self, TypeVar
 
@@ -11,6 +11,7 @@ from ..settings.transform import Transform
 from ..storage.artifact import Arrays, Metadata, add_prefix, select_group
 from ..tasks.base import BaseTask
 from .base import BaseEstimator, Diagnostics, State
+from .old_inputs import OldInputs
 from .registry import build_estimator
 
 
@@ -22,6 +23,7 @@ class MemberRecord(Record):
     sampler: NamedSettings
     estimator: Metadata = {}  # the metadata of the member's own state
     weight: float = 1.0
+    old_inputs: OldInputs | None = None  # if it does not read the extended encoders
 
     @property
     def reported_weight(self) -> float:
@@ -73,9 +75,14 @@ class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
         weights = [{"run": record.run, "weight": record.reported_weight} for record in self.records]
         return Diagnostics({"members": [entry for entry in weights if entry["weight"]]}, {}, {})
 
-    def with_states(self, states: dict[int, State]) -> Self:
+    def with_states(
+        self, states: dict[int, State], old_inputs: Mapping[int, OldInputs | None] = {}
+    ) -> Self:
         """Return a copy in which some members have another state. The keys are their `run`s."""
-        members = [(record, states.get(record.run, m.state)) for record, m in self.members]
+        members = [
+            (r.model_copy(update={"old_inputs": old_inputs.get(r.run)}), states.get(r.run, m.state))
+            for r, m in self.members
+        ]
         ensemble = type(self)(self.settings, replace(self.context, members=()))
         ensemble.store(members, self.state.arrays, self.state.metadata)
         return ensemble

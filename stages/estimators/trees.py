@@ -4,6 +4,7 @@ In a forecast they read windowed aggregates of earlier rows. For links they rera
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -13,10 +14,11 @@ from ..graph.view import View
 from ..settings.method import Method, Options
 from ..storage.artifact import add_prefix, select_group
 from ..tasks.base import BaseTask, LabelledTask, Outputs
+from ..tasks.objectives.regression import Regression
 from .base import BaseEstimator, State
-from .boosting import Boosters, TreeSettings, fit_boosters
+from .boosting import MIN_ROUNDS, Boosters, TreeSettings, fit_boosters, fit_with_trend
 from .cost import WIDE, Allotment, Profile, override
-from .features.base import Featuriser
+from .features.base import Featuriser, training_sample
 from .features.history import MAX_COLUMNS, HistoryFeaturiser, fit_history_featuriser
 from .features.links import LinkFeaturiser, fit_feature_projection
 from .features.nodes import NeighbourhoodFeaturiser, fit_neighbourhood_featuriser
@@ -35,7 +37,10 @@ class Settings(TreeSettings):
 
 
 class Estimator(BaseEstimator):
-    """The state's arrays are prefixed `table/` (the featuriser) and `forest/` (the boosters)."""
+    """The state's arrays are prefixed `table/` (the featuriser) and `forest/` (the boosters).
+
+    The metadata `cut` names the inputs that the featuriser's limits left out, for the report.
+    """
 
     settings: Settings
 
@@ -66,9 +71,12 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def allot(cls, method: Method, profile: Profile, seconds: float) -> Allotment:
-        """Meet the time budget by subsampling, then by a higher learning rate. Never skip."""
+        """Meet the time budget by subsampling, then by a higher learning rate."""
         if profile.is_ranking:
-            return super().allot(method, profile, seconds)
+            allotment = super().allot(method, profile, seconds)
+            n_pairs = min(20 * profile.n_examples, method.model.settings["examples"])
+            export_seconds = 4 * allotment.export_seconds
+            return allotment._replace(min_seconds=1e-5 * n_pairs, export_seconds=export_seconds)
         model = Settings(**method.model.settings)
         # The column counts are typical values, and the coefficients measured seconds (cost.py).
         n_columns = 20 + min(profile.n_features, WIDE)
@@ -77,7 +85,8 @@ class Estimator(BaseEstimator):
             n_columns += min(MAX_COLUMNS, 20 * profile.n_relations)
             feature_seconds += 2e-7 * profile.size + 1e-7 * n_columns * profile.n_nodes
         elif model.graph:
-            n_columns += 60 + 4 * min(profile.n_features, model.projection) + 3 * profile.n_outputs
+            n_columns += 60 + 4 * min(profile.n_features, model.projection)
+            n_columns += 3 * profile.n_outputs * model.labels
             feature_seconds += 2e-6 * profile.size
         n_trees = profile.n_outputs if profile.n_outputs > 2 else 1
         example_seconds = 3e-9 * n_columns * n_trees * TYPICAL_ROUNDS
@@ -93,25 +102,45 @@ class Estimator(BaseEstimator):
             changes["learning_rate"] = round(speedup * model.learning_rate, 3)
             changes["rounds"] = round(TYPICAL_ROUNDS / speedup)
         total_seconds = feature_seconds + boosting_seconds / max(1, speedup)
-        return Allotment(override(method, model=changes), total_seconds)
+        # These two are not upper bounds, since they may refuse a run.
+        # With many classes each is rare, so its trees are shallow.
+        cell_seconds = 3e-9 * n_trees**0.7
+        round_seconds = n_examples * (cell_seconds * n_columns + 3e-8 * n_trees) + 5e-5 * n_trees
+        min_seconds = feature_seconds / 2 + MIN_ROUNDS * round_seconds
+        has_many_labels = model.graph and model.labels and 6 * profile.n_outputs > n_columns
+        if has_many_labels and min_seconds > profile.max_seconds / 2:
+            return cls.allot(override(method, model={"labels": False}), profile, seconds)
+        n_rounds = changes.get("rounds", TYPICAL_ROUNDS)
+        export_seconds = feature_seconds / 2 + 2.5e-8 * n_trees**0.8 * n_rounds * profile.n_nodes
+        method = override(method, model=changes)
+        return Allotment(method, total_seconds, None, min_seconds, export_seconds)
 
     def _boost(self, task: BaseTask, evaluation: View | None, rounds: np.ndarray | None) -> None:
         state = self._fit_featuriser(task)
         featuriser = self._build_featuriser(state, [evaluation] if evaluation else [])
         examples = list(featuriser.examples(task, evaluation, self.context.seed))
-        boosters = fit_boosters(self.settings, task.objective, examples, self.context, rounds)
+        boost = partial(
+            fit_boosters, self.settings, task.objective, context=self.context, rounds=rounds
+        )
+        if task.input.view.database and isinstance(task.objective, Regression):
+            previous = select_group("forest", self.state.arrays)
+            boosters = fit_with_trend(boost, task.objective, examples, previous)
+        else:
+            boosters = boost(examples)
         self.state = State(state.arrays | add_prefix("forest", boosters), state.metadata)
         self.cache = featuriser, Boosters(boosters)
 
     def _fit_featuriser(self, task: BaseTask) -> State:
         view = task.input.view
         if view.database:
-            unit, arrays = "nodes", fit_history_featuriser(view, task.seed_nodes, self.settings)
+            sample = training_sample(cast(LabelledTask, task))
+            unit, (arrays, cut) = "nodes", fit_history_featuriser(view, sample, self.settings)
         elif task.is_ranking:
-            unit, arrays = "links", fit_feature_projection(view, self.settings.projection)
+            unit, (arrays, cut) = "links", fit_feature_projection(task, self.settings.projection)
         else:
             return fit_neighbourhood_featuriser(cast(LabelledTask, task), self.settings)
-        return State(add_prefix("table", arrays), {"examples": unit, "edge_features": False})
+        metadata = {"examples": unit, "edge_features": False, "cut": cut}
+        return State(add_prefix("table", arrays), metadata)
 
     def _build_featuriser(self, state: State, cached_views: Sequence[View]) -> Featuriser:
         """Build the kind of featuriser that the state was fitted for."""

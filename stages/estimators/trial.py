@@ -7,8 +7,9 @@ from typing import cast
 
 import numpy as np
 
-from ..graph.record import Role
-from ..graph.view import FROZEN_VIEW, WHOLE_VIEW, View
+from ..data.cells import extend_encoders
+from ..graph.record import Graph, Role
+from ..graph.view import FROZEN_VIEW, WHOLE_VIEW, View, whole_view
 from ..ops.backend import Accelerations
 from ..ops.stopwatch import stopwatch
 from ..settings.method import Method, TrialSettings
@@ -18,17 +19,23 @@ from ..storage.artifact import Arrays, Artifact, Metadata
 from ..storage.graphs import read_graph
 from ..storage.models import read_model
 from ..storage.runs import Preprocessing, SearchResult, SeedMetadata, SeedRun, search_name
-from ..storage.splits import Split, read_split, read_split_metadata, read_view
+from ..storage.splits import Split, read_encoded_graph, read_split, read_split_metadata, read_view
 from ..storage.validation import check_transform_matches
 from ..tasks.base import BaseTask, LabelledTask, TaskInput
 from ..training.devices import hardware, peak_memory
 from ..training.trainer import Epoch
+from ..transforms.compression import column_nonzeros
 from .base import Context, FitResult, State
 from .fine_tuning import check_leakage
+from .old_inputs import OldInputs
 from .registry import build_estimator
+from .restored import with_transforms
 
 # A run has converged once its validation metric is this close to the final one.
 CONVERGED_WITHIN = 0.005
+# `revalidate` needs an added feature in this many rows, and a loss below this fraction of the old.
+MIN_ADDED_ROWS = 20
+REVALIDATED_LOSS = 0.8
 
 
 class Trial:
@@ -115,10 +122,63 @@ class Trial:
         hides_examples = len(self.split.pairs) or self.evaluation_view_name == FROZEN_VIEW
         return WHOLE_VIEW if hides_examples else self.evaluation_view_name
 
+    @cached_property
+    def extension(self) -> tuple[Graph, OldInputs] | None:
+        """The graph with its encoders extended to the held-out rows, if those add features."""
+        if not self.split.metadata.refitted:
+            return None
+        graph = read_encoded_graph(self.inputs, self.evaluation_view_name)
+        node_types = dict(graph.node_types)
+        for name, raw_nodes in read_graph(self.inputs["graph"]).node_types.items():
+            if raw_nodes.cells is not None:
+                node_types[name] = extend_encoders(replace(node_types[name], cells=raw_nodes.cells))
+        extended_graph = replace(graph, node_types=node_types).without_cells()
+        old_inputs = OldInputs.between(graph, extended_graph)
+        return (extended_graph, old_inputs) if any(old_inputs.added.values()) else None
+
+    @property
+    def extends_encoders(self) -> bool:
+        """Whether `refit` uses the `extension`, as no stored input needs the old features."""
+        transforms = self.transforms().values()
+        has_stored_inputs = any(t.stage == "precompute" and not t.per_view for t in transforms)
+        return not (has_stored_inputs or self.settings.training.initial or not self.extension)
+
+    def refit_view(self, is_extended: bool) -> View:
+        view = self.view(self.refit_view_name)
+        if not (is_extended and self.extension):
+            return view
+        encoded = whole_view(self.extension[0])
+        view = replace(view, features=encoded.features, database=encoded.database)
+        return with_transforms(self.estimator, view)
+
+    def revalidate(self) -> int | None:
+        """Fit with the added features, and validate on a third of the held-out examples.
+
+        If that is far better than before, the old validation was misled by the lack of those
+        features. The new state is then kept, and its number of epochs is returned.
+        """
+        if not (self.extends_encoders and self.extension and _has_common_addition(*self.extension)):
+            return None
+        roles = np.minimum(self.split.roles, Role.TRAIN).astype(np.int8)
+        held_out = np.flatnonzero(self.split.roles >= Role.VALIDATION)
+        roles[np.random.default_rng(0).permutation(held_out)[::3]] = Role.VALIDATION
+        view = self.refit_view(is_extended=True)
+        task = self._build_task(replace(self.split, roles=roles), view)
+        task = task.with_objective(self.training_task.objective)
+        nodes = task.nodes(Role.VALIDATION)
+        old_state = self.estimator.state
+        old_loss = task.validate(self.estimator.predict(self.evaluation_view, nodes))[0]
+        result = self.estimator.fit(task, view)
+        if task.validate(self.estimator.predict(view, nodes))[0] < REVALIDATED_LOSS * old_loss:
+            return result.selected_epoch if result else 1
+        self.estimator.state = old_state
+        return None
+
     def refit(self, n_epochs: int) -> bool:
         """Train again on all labels, including the held-out ones. Return whether it succeeded."""
-        roles = np.where(self.split.roles == Role.NONE, Role.NONE, Role.TRAIN).astype(np.int8)
-        task = self._build_task(replace(self.split, roles=roles), self.refit_view_name)
+        roles = np.minimum(self.split.roles, Role.TRAIN).astype(np.int8)
+        view = self.refit_view(self.extends_encoders)
+        task = self._build_task(replace(self.split, roles=roles), view)
         old_state = self.estimator.state
         self.estimator.refit(task.with_objective(self.training_task.objective), n_epochs)
         return self.estimator.state is not old_state
@@ -180,9 +240,9 @@ class Trial:
         settings, statistics = artifact.provenance["settings"], {"metadata": artifact.metadata}
         return Preprocessing.model_validate(settings | statistics | artifact.cost)
 
-    def _build_task(self, split: Split, view_name: str | None = None) -> BaseTask:
+    def _build_task(self, split: Split, view: View | None = None) -> BaseTask:
         settings = self.settings
-        view = self.view(view_name or self.training_view_name)
+        view = view or self.view(self.training_view_name)
         return self._task_module.Task(
             TaskInput(split, settings.task.metric, self._task_settings, settings.training, view)
         )
@@ -231,6 +291,11 @@ class Trial:
             "other_scores": metrics,
             "breakdown": task.breakdown(outputs, np.diff(self.evaluation_view.edges.indptr)),
         }
+
+
+def _has_common_addition(graph: Graph, old_inputs: OldInputs) -> bool:
+    additions = (graph.node_types[name].features[:, ids] for name, ids in old_inputs.added.items())
+    return any(column_nonzeros(x).max(initial=0) >= MIN_ADDED_ROWS for x in additions)
 
 
 def searched_settings(settings: TrialSettings, search: SearchResult | None) -> TrialSettings:

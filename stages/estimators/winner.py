@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..errors import GraphmillError
 from ..settings.method import CandidateRun, TrialSettings
-from ..storage.artifact import Metadata
+from ..storage.artifact import Artifact, Metadata
 from ..storage.runs import Run, SeedRun, member_name, read_run
 from ..training.devices import choose_device
 from .base import Context, State
@@ -43,6 +43,12 @@ class Candidates:
 
     def __init__(self, candidates: list[CandidateRun]) -> None:
         self._runs = {c.run: (read_run(c.run), c.inputs) for c in candidates}
+
+    @property
+    def export_overrun(self) -> float:
+        """The seconds by which the portfolio expects the export to exceed its part of the limit."""
+        paths = (inputs["portfolio"] for _, inputs in self._runs.values() if "portfolio" in inputs)
+        return next((float(Artifact(path)["overrun"]) for path in paths), 0.0)
 
     def winner(self) -> FittedSeed:
         """Return the best replicate of the run that ranks first by `Run.selection_key`."""

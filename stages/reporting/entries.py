@@ -26,6 +26,7 @@ class Entry:
     run: Run
     chosen: str = ""
     trivial: bool = False
+    naive: bool = False
 
     @property
     def detail(self) -> str:

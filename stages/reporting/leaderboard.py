@@ -63,6 +63,26 @@ class Leaderboard:
         finished = (entry for entry in self.in_study_order if entry.run.finished)
         return next((entry for entry in finished if entry not in self.candidates), None)
 
+    @property
+    def naive(self) -> Entry | None:
+        """The naive forecast, if it has finished and has another model to be compared with."""
+        entries = (entry for entry in self.candidates if entry.naive)
+        return next(entries, None) if len(self.candidates) > 1 else None
+
+    @property
+    def naive_is_saved(self) -> bool:
+        """True if the naive forecast is the winner, or the only member of the winning ensemble."""
+        if self.naive is None:
+            return False
+        return self.winner.stats("validation").mean <= self.naive.stats("validation").mean + 1e-9
+
+    @property
+    def cut_inputs(self) -> list[str]:
+        """The inputs that limits on the number of features kept from the winner or its members."""
+        state = self.winner.run.best_seed.metadata.estimator
+        states = [state, *(member["estimator"] for member in state.get("parts", []))]
+        return list(dict.fromkeys(name for state in states for name in state.get("cut", [])))
+
     @cached_property
     def entries(self) -> list[Entry]:
         """All entries in display order: ranked ones, the constant baseline, and unfinished ones."""

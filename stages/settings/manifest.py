@@ -17,6 +17,7 @@ class ConfigurationInfo(Record):
     variant: the settings that differ from the defaults
     classical: whether the model is not a neural network
     trivial: whether it is the constant baseline, which wins only if the study has no other model
+    naive: whether it is the naive forecast, which wins unless another model beats it
     """
 
     model: str
@@ -25,6 +26,7 @@ class ConfigurationInfo(Record):
     ignores_edges: bool = Field(validation_alias="baseline")  # its key in older files
     classical: bool
     trivial: bool = False
+    naive: bool = False
 
 
 class Configuration(ConfigurationInfo):

@@ -22,10 +22,14 @@ class EstimatorSettings(Strict):
 
     # The tasks that the model supports. Empty means all.
     tasks: ClassVar[tuple[str, ...]] = ()
+    # The metrics that the model supports, which stand for kinds of label. Empty means all.
+    metrics: ClassVar[tuple[str, ...]] = ()
     # The model's default sampler, which overrides the task's.
     sampler: ClassVar[str | None] = None
     # A trivial baseline reads no input. It is selected as the best only if nothing else is listed.
     trivial: ClassVar[bool] = False
+    # A naive baseline repeats a known value. It is selected unless another model beats it.
+    is_naive: ClassVar[bool] = False
     # Whether the model is an ensemble of the study's other models, and so is fitted after them.
     is_ensemble: ClassVar[bool] = False
     # Modules that the model imports lazily. A run preloads them once for all of its jobs.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 STARTED = "GRAPHMILL_STARTED"
 CORES = "GRAPHMILL_CORES"
 # The fractions of the limit by which training, and then `refit` and `importance`, must have ended.
-# The rest is for the export and the report.
+# The rest is for the export and the report. If those need more, all deadlines are brought forward.
 TRAINED = 0.7
 TRAINED_BEFORE_REFIT = 0.55
 FINISHED = 0.8

@@ -39,6 +39,8 @@ def incompatibility(
 ) -> str | None:
     if reason := model_with_task(model, problem.task_name):
         return reason
+    if model.metrics and problem.metric not in model.metrics:
+        return f"the model is for the metric {' or '.join(map(repr, model.metrics))}"
     if isinstance(model, ModelSettings) and (reason := _temporal_leak(problem, model, sampler)):
         return reason
     if key := missing_task_key(model, problem.task):

@@ -109,4 +109,5 @@ class Configuration:
             ignores_edges=self.model.ignores_edges(),
             classical=not self.is_network,
             trivial=self.model.trivial,
+            naive=self.model.is_naive,
         )

@@ -110,6 +110,9 @@ class PortfolioSettings(JobSettings):
     device: Device
     seconds_per_seed: float | None
     task: str
+    time_limit: float | None = None
+    seeds: int | None = None  # only with a time limit, which they share
+    start: float | None = None  # of the time limit, in seconds from the start of the run
 
 
 class WinnerSettings(TimeLimited):

@@ -186,6 +186,9 @@ class Plan:
             device=study.device,
             seconds_per_seed=seconds and seconds / study.seeds,
             task=members[0].problem.task_name,
+            time_limit=schedule.limit,
+            seeds=study.seeds if schedule.limit else None,
+            start=schedule.limit and schedule.start,
         )
         digest = _digest(settings.to_dict(), data)
         path = self._artifact(paths.PORTFOLIO, data["graph"], "auto", digest)

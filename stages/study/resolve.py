@@ -11,7 +11,6 @@ from ..settings.manifest import IncompatiblePair
 from ..settings.method import Device
 from ..settings.registry import FAMILIES, load
 from ..settings.task import SplitSettings
-from .compatibility import model_with_task
 from .configuration import Configuration
 from .document import Document, with_yaml_types
 from .grid import expand_experiment, expand_search
@@ -21,6 +20,8 @@ from .study_file import Experiment, Search, StudyFile
 
 DEFAULT_SEEDS = 5
 NO_LIMIT = sys.maxsize
+# The user's own data and ensembles always get those of these baselines that suit the problem.
+BASELINES = ("last_value", "constant")
 # In Graphmill 0.2, listing one of these models or samplers implied `task: forecast` for labelled
 # edges with timestamps. Such a study must now say which it means, so that it cannot change.
 IMPLIED_FORECAST = (AUTO, "trees", "tgat", "temporal")
@@ -102,17 +103,17 @@ def _resolve(document: Document, name: str, max_trials: int) -> Study:
         section.refuse(f"nothing is left to run. {' '.join(reasons)}")
 
     problems = list({c.problem.name: c.problem for c in configurations}.values())
-    constant = load(FAMILIES["classical"], "constant").Settings()
     for problem in problems:
         models = [c.model for c in configurations if c.problem.name == problem.name]
         has_ensemble = any(model.is_ensemble for model in models)
         if has_ensemble and all(model.is_ensemble or model.trivial for model in models):
             message = f"`ensemble` needs other models on '{problem.name}' as its members."
             document.at("experiments").refuse(message)
-        # The user's own data and ensembles always get the constant baseline.
-        lacks_baseline = (problem.user_files or has_ensemble) and constant not in models
-        if lacks_baseline and not model_with_task(constant, problem.task_name):
-            configurations.append(Configuration(problem, "constant", constant))
+        for model_name in BASELINES if problem.user_files or has_ensemble else ():
+            settings = load(FAMILIES["classical"], model_name).Settings()
+            baseline = Configuration(problem, model_name, settings)
+            if baseline.model not in models and not baseline.incompatibility():
+                configurations.append(baseline)
 
     folds = [p.split.folds or 0 for p in problems if isinstance(p.split, SplitSettings)]
     _check_experiments(experiments, problems)

@@ -29,9 +29,18 @@ def frequent_features(
     return np.concatenate(indices)
 
 
-class ColumnValues:
-    """Decodes c features: up to `limit` per column, among the result of `frequent_features`.
+def leading_features(
+    spans: Mapping[str, np.ndarray], feature_indices: np.ndarray, limit: int
+) -> np.ndarray:
+    """Select the first `limit` of each column's features in a result of `frequent_features`."""
+    parts = (feature_indices[np.isin(feature_indices, span)][:limit] for span in spans.values())
+    return np.concatenate([np.empty(0, np.int64), *parts])
 
+
+class ColumnValues:
+    """Decodes c features of a table.
+
+    indices:   (c,) the features' indices, grouped by column
     is_amount: (c,) mask of the numeric values, for which sums and extremes are meaningful
     is_date:   (c,) mask of the dates, which are in days since 1970
     """
@@ -41,12 +50,13 @@ class ColumnValues:
         encoders: Mapping[str, ColumnEncoder],
         spans: Mapping[str, np.ndarray],
         feature_indices: np.ndarray,
-        limit: int,
     ) -> None:
         self._columns = [
-            (encoders[name], span, feature_indices[np.isin(feature_indices, span)][:limit])
+            (encoders[name], span, indices)
             for name, span in spans.items()
+            if len(indices := feature_indices[np.isin(feature_indices, span)])
         ]
+        self.indices = [int(index) for _, _, indices in self._columns for index in indices]
         value_encoders = [encoder for encoder, _, indices in self._columns for _ in indices]
         self.is_amount = np.array([isinstance(e, NumberEncoder) for e in value_encoders], bool)
         self.is_date = np.array([isinstance(e, DateEncoder) for e in value_encoders], bool)
@@ -62,9 +72,9 @@ class ColumnValues:
         for encoder, span, indices in self._columns:
             part = values[start : start + len(indices)]
             start += len(indices)
-            if isinstance(encoder, ScalarEncoder) and len(indices):
+            if isinstance(encoder, ScalarEncoder):
                 part[0] = encoder.decode(dense_columns(by_column, span[: 1 + encoder.lacks]))
-            elif len(indices):
+            else:
                 part[:] = dense_columns(by_column, indices).T
             if isinstance(encoder, CategoryEncoder):
                 part[:, by_column[:, span].sum(axis=1) == 0] = np.nan

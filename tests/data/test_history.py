@@ -14,6 +14,7 @@ from support.methods import gradients, method_of
 
 from graphmill.estimators.features import history as history_table
 from graphmill.estimators.features import windows
+from graphmill.estimators.features.base import TrainingSample
 from graphmill.estimators.features.history import HistoryFeaturiser, fit_history_featuriser
 from graphmill.estimators.trees import Settings
 from graphmill.graph.view import whole_view
@@ -32,7 +33,8 @@ def tables():
 
 def table_of(view, settings=TREES):
     examples = np.arange(view.edges.n_nodes)
-    table = HistoryFeaturiser(settings, fit_history_featuriser(view, examples, settings))
+    sample = TrainingSample(examples, examples, examples[:, None] % 2.0)
+    table = HistoryFeaturiser(settings, fit_history_featuriser(view, sample, settings)[0])
     positions, rows = map(np.concatenate, zip(*table.rows(view, examples), strict=True))
     return rows[positions.argsort()]
 

@@ -52,7 +52,7 @@ def rows_of_trees(dataset, monkeypatch):
     """What LightGBM is given to learn from and to stop on."""
     examples = []
     with monkeypatch.context() as patch:
-        patch.setattr(trees, "fit_boosters", lambda *arguments: examples.extend(arguments[2]) or {})
+        patch.setattr(trees, "fit_boosters", lambda *given, **_: examples.extend(given[2]) or {})
         patch.setattr(trees, "Boosters", dict)
         trial = trial_of(dataset, "trees")
         trial.estimator.fit(trial.training_task, trial.evaluation_view)

@@ -187,7 +187,7 @@ def test_the_trees_give_a_far_pair_odds_as_low_as_its_own():
     model = {"name": "trees", "learning_rate": 0.3, "rounds": 40, "examples": 100_000}
     outputs = fitted_outputs(trial_of(dataset(edges), model), "train-0", np.arange(n_nodes))
     chances = pair_outputs(outputs, random.integers(n_nodes, size=(2000, 2))).sigmoid()
-    in_a_fold = 0.85 / link_trees.FOLDS * strays.sum() / (n_nodes**2 / 2)
+    in_a_fold = 0.85 / link_trees.N_FOLDS * strays.sum() / (n_nodes**2 / 2)
     assert in_a_fold / 5 < chances.median() < 5 * in_a_fold
 
 

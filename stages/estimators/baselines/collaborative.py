@@ -11,10 +11,12 @@ from scipy import sparse
 
 from ...graph.record import Role
 from ...graph.view import View
+from ...settings.method import Method
 from ...storage.artifact import Arrays
 from ...tasks.base import BaseTask
 from ...tasks.histories import HistoryTask
 from ..base import BaseEstimator, State
+from ..cost import Allotment, Profile
 
 
 class Collaborative(BaseEstimator):
@@ -25,6 +27,15 @@ class Collaborative(BaseEstimator):
     @abstractmethod
     def solve(self, preferences: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
         """Yield the arrays of a state for each penalty, given the (users, items) preferences."""
+
+    @classmethod
+    def allot_solves(
+        cls, method: Method, profile: Profile, seconds: float, solve_seconds: float
+    ) -> Allotment:
+        """Add the cost of `solve`, which runs at least once in training, and once in the export."""
+        allotment = super().allot(method, profile, seconds)
+        export_seconds = allotment.export_seconds + solve_seconds
+        return allotment._replace(min_seconds=solve_seconds, export_seconds=export_seconds)
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         metadata = {"ends": task.metadata.ends}

@@ -17,9 +17,11 @@ from scipy import sparse
 from ...graph.view import View
 from ...ranking.products import ProductScorer
 from ...ranking.queries import binary_matrix, chunks
+from ...settings.method import Method
 from ...settings.model import EstimatorSettings
 from ...storage.artifact import Arrays, add_prefix
 from ...tasks.base import Outputs
+from ..cost import Allotment, Profile
 from .collaborative import Collaborative
 
 
@@ -40,6 +42,12 @@ class Settings(EstimatorSettings):
 
 class Estimator(Collaborative):
     """The state's `diagonal` is 1 − H_jj. Its `core` is H on `items`, or else (X Xᵀ + λI)⁻¹."""
+
+    @classmethod
+    def allot(cls, method: Method, profile: Profile, seconds: float) -> Allotment:
+        n_users = profile.n_nodes - profile.n_items
+        size = min(n_users, profile.n_items, Settings(**method.model.settings).most)
+        return cls.allot_solves(method, profile, seconds, 3e-11 * size**3)
 
     def solve(self, preferences: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
         popularity = np.bincount(preferences.indices, minlength=preferences.shape[1])

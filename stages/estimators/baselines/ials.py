@@ -18,9 +18,11 @@ from ...graph.view import View
 from ...ops.cpu.jit import reordering_kernel
 from ...ranking.products import EmbeddingScorer
 from ...ranking.queries import Queries
+from ...settings.method import Method
 from ...settings.model import EstimatorSettings
 from ...storage.artifact import Arrays
 from ...tasks.base import Outputs
+from ..cost import Allotment, Profile
 from .collaborative import Collaborative
 
 # Conjugate gradient steps. Training starts from the previous solution, and a query from zeros.
@@ -41,6 +43,12 @@ class Settings(EstimatorSettings):
 
 class Estimator(Collaborative):
     """The state has the factor matrices `users` and `items`."""
+
+    @classmethod
+    def allot(cls, method: Method, profile: Profile, seconds: float) -> Allotment:
+        model = Settings(**method.model.settings)
+        work = model.embedding * (model.embedding * profile.n_nodes + 2 * profile.n_edges)
+        return cls.allot_solves(method, profile, seconds, 7e-10 * model.rounds * work)
 
     def solve(self, preferences: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
         settings = self.settings

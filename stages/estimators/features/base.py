@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -12,10 +12,31 @@ from ...graph.record import Role
 from ...graph.view import View
 from ...storage.artifact import Arrays
 from ...tasks.base import BaseTask, LabelledTask, Outputs
+from ...transforms.relevance import label_sample
 from ..boosting import Examples, TreeSettings
 
 # Maps (examples, columns) to (examples, outputs). `torch.from_numpy` returns the rows unchanged.
 RowModel = Callable[[np.ndarray], Tensor]
+# Labels are encoded for sampling only up to this many numbers.
+MAX_LABEL_CELLS = 2**22
+
+
+class TrainingSample(NamedTuple):
+    """The `indices` of k of a task's training `examples`, with their (k, c) encoded labels `y`."""
+
+    examples: np.ndarray
+    indices: np.ndarray
+    y: np.ndarray
+
+
+def training_sample(task: LabelledTask) -> TrainingSample:
+    """Draw the training examples on which features are selected."""
+    examples = np.flatnonzero(task.roles == Role.TRAIN)
+    limit = MAX_LABEL_CELLS // task.objective.outputs
+    indices = np.sort(np.random.default_rng(0).permutation(examples)[:limit])
+    y = task.objective.encode(task.labels[indices])
+    sample = label_sample(y)
+    return TrainingSample(examples, indices[sample], y[sample])
 
 
 class Featuriser(ABC):

@@ -8,30 +8,45 @@ An example's anchors are its own row and the rows that its foreign keys lead to.
     two hops  the same for the parents and the children of the one-hop rows, and for the other
               children of the latest one's parents
 
-Groups of columns are added in that order until their number reaches `MAX_COLUMNS`.
+The columns are ordered by their usefulness for the training labels, so the order and the names of
+the tables have no effect. Only the `MAX_COLUMNS` most useful aggregates are computed.
 """
 
-from collections.abc import Iterator
-from itertools import permutations
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import count, permutations
 from typing import NamedTuple
 
 import numpy as np
 
+from ...encoders.base import ScalarEncoder
 from ...encoders.date import PERIODS
+from ...graph.record import FeatureMatrix
 from ...graph.view import View
 from ...sampling.history import ForeignKey, History, Route, timeline_of
 from ...settings.times import DAY, ticks
 from ...storage.artifact import Arrays
-from ...transforms.column_values import ColumnValues, frequent_features
+from ...transforms.column_values import ColumnValues, frequent_features, leading_features
 from ...transforms.compression import MAX_FIT_ROWS
+from ...transforms.relevance import (
+    most_relevant,
+    quantile_bins,
+    rank_columns,
+    relevance,
+    row_means,
+)
 from ..boosting import TreeSettings
-from .base import LabelledFeaturiser
+from .base import LabelledFeaturiser, TrainingSample
 from .windows import Detail, Summary
 
-# The maximum number of features per encoded column, in an anchor and in a full or brief summary.
+# Of an encoded column's features, this many of the most frequent are read in an anchor, and in a
+# full or a brief summary.
 MAX_ANCHOR_FEATURES = 64
 MAX_FULL_FEATURES = 6
 MAX_BRIEF_FEATURES = 2
+# Of a table's other features, up to this many are read if they correlate with the label.
+MAX_RELEVANT_FEATURES = 32
 MAX_COLUMNS = 600
 CHUNK_CELLS = 2**27
 # A summary also aggregates over the last 1, 4 and 16 rows.
@@ -40,11 +55,32 @@ LATEST_ROWS = (1, 4, 16)
 LABEL_WINDOWS = (1 / 4, 1, 3, 12)
 SPAN_WINDOWS = (1 / 864, 1 / 144, 1 / 24, 1 / 4)
 PARTS = ("features", "outcomes")
+# The `feature` of a block that holds counts or times.
+NO_FEATURE = -1
 
 
-def fit_history_featuriser(view: View, examples: np.ndarray, settings: TreeSettings) -> Arrays:
-    """Learn the arrays of a `HistoryFeaturiser` from the rows before the last training example."""
+def fit_history_featuriser(
+    view: View, sample: TrainingSample, settings: TreeSettings
+) -> tuple[Arrays, list[str]]:
+    """Learn the arrays of a `HistoryFeaturiser`. Also name the table columns that it leaves out."""
     history = History(view)
+    arrays = fit_history_inputs(history, sample.examples, settings)
+    blocks = FeatureBlocks(history, settings, arrays, sample.indices, sample.y)
+    keys, bins, checksums, is_aggregate = [], [], [], []
+    for block in blocks:
+        keys += block.keys()
+        bins.append(quantile_bins(block.values))
+        checksums.append(np.nansum(block.values, axis=0, dtype=np.float64))
+        is_aggregate += [block.source >= blocks.n_anchor_sources] * block.values.shape[1]
+    order = rank_columns(np.vstack(bins), sample.y, np.concatenate(checksums))
+    is_capped = np.array(is_aggregate)[order]
+    order = order[(order > 0) & ~(is_capped & (is_capped.cumsum() > MAX_COLUMNS))]
+    columns = np.array(keys)[np.r_[0, order]]
+    return arrays | {"columns": columns}, blocks.unused_inputs(columns)
+
+
+def fit_history_inputs(history: History, examples: np.ndarray, settings: TreeSettings) -> Arrays:
+    """Choose the windows, and rank each table's features by their frequency in training."""
     cutoff = history.cutoffs(examples).max()
     forecast = history.forecast
     windows = sorted(ticks(window, forecast.dated, "windows") for window in settings.windows)
@@ -56,26 +92,51 @@ def fit_history_featuriser(view: View, examples: np.ndarray, settings: TreeSetti
         samples = history.features(table, rows), history.outcomes(table, rows, cutoff)[0]
         for part, spans, sample in zip(PARTS, history.columns(table), samples, strict=True):
             arrays[f"{part}/{number}"] = frequent_features(history.encoders[table], spans, sample)
-    blocks = _FeatureBlocks(history, settings, arrays, examples[:1])
-    return arrays | {"width": np.array(sum(block.shape[1] for block in blocks))}
+    return arrays
 
 
 class HistoryFeaturiser(LabelledFeaturiser):
+    """The array `columns` has the `Block.keys` of its columns. For trees, the first is the day.
+
+    A model of format 1 or 2 has a `width` instead, and reads that many columns in computed order.
+    """
+
     def rows(self, view: View, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         history = History(view)
-        width = int(self.arrays["width"])
+        columns = self.arrays.get("columns", np.empty(0)).tolist()
+        position_of = {tuple(key): position for position, key in enumerate(columns)}
+        width = len(columns) or int(self.arrays["width"])
         # Examples of one entity share a chunk, so that its history is read once.
         keys = history.keys_from(history.forecast.table)[:1]
         entities = [history.parents(key, nodes, history.cutoffs(nodes)) for key in keys]
         order = np.lexsort([nodes, *entities])
         for indices in np.array_split(order, 1 + len(nodes) * width // CHUNK_CELLS):
             matrix = np.empty((width, len(indices)), np.float32)
-            start = 0
-            for block in _FeatureBlocks(history, self.settings, self.arrays, nodes[indices]):
-                matrix[start : start + block.shape[1]] = block.T
-                start += block.shape[1]
+            n_filled = 0
+            for block in FeatureBlocks(history, self.settings, self.arrays, nodes[indices]):
+                for key, values in zip(block.keys(), block.values.T, strict=True):
+                    if key in position_of or not columns:
+                        matrix[position_of.get(key, n_filled)] = values
+                        n_filled += 1
+                if n_filled == width:
+                    break
             matrix[np.isinf(matrix)] = np.nan
             yield indices, matrix.T
+
+
+class Block(NamedTuple):
+    """The (examples, columns) `values` of one feature of a table, in an anchor or in a summary.
+
+    `source` numbers the anchors and summaries in an order that depends only on the schema.
+    """
+
+    source: int
+    feature: int
+    values: np.ndarray
+    is_timed: bool = False  # whether it is a summary with windows and latest rows
+
+    def keys(self) -> list[tuple[int, int, int]]:
+        return [(self.source, self.feature, column) for column in range(self.values.shape[1])]
 
 
 class _Anchor(NamedTuple):
@@ -86,53 +147,75 @@ class _Anchor(NamedTuple):
     distance: int
 
 
-class _FeatureBlocks:
-    """Iterates over the features of k examples, as (examples, columns) blocks."""
+class FeatureBlocks:
+    """Iterates once over the features of k examples, as `Block`s.
+
+    With their encoded labels `y` it yields every candidate, and otherwise the fitted `columns`.
+    `inputs` has the table and the part, features or outcomes, of each source so far.
+    """
 
     def __init__(
-        self, history: History, settings: TreeSettings, arrays: Arrays, examples: np.ndarray
+        self,
+        history: History,
+        settings: TreeSettings,
+        arrays: Arrays,
+        examples: np.ndarray,
+        y: np.ndarray | None = None,
     ) -> None:
         self._history = history
         self._settings = settings
         self._arrays = arrays
+        self._y = y
         self._root = _Anchor(history.forecast.table, examples, 0)
         self._times = history.example_times(examples)
         self._cutoffs = history.cutoffs(examples)
         windows = arrays["windows"].tolist()
         self._full = Detail(windows, LATEST_ROWS, totals=True)
         self._brief = Detail(windows[1::2], LATEST_ROWS[1:2], totals=False)
+        if "latest" in arrays:  # all summaries then have the same columns
+            self._full = self._brief = Detail(windows, arrays["latest"].tolist(), totals=True)
+        self._sources = count()
+        self.inputs: dict[int, tuple[str, str]] = {}
+        self.n_anchor_sources = np.inf
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        width = 0
-        for group in self._groups():
-            if width >= MAX_COLUMNS:
-                return
-            for block in group:
-                width += block.shape[1]
-                yield block
-
-    def _groups(self) -> Iterator[Iterator[np.ndarray]]:
-        """Yield groups of blocks, those most likely to be useful first."""
+    def __iter__(self) -> Iterator[Block]:
         history = self._history
         anchors = self._anchors()
         parents = [anchor for anchor in anchors if anchor.distance == 1]
-        yield self._anchor_columns(anchors if self._settings.graph else [self._root, *parents])
+        yield from self._anchor_blocks(anchors if self._settings.graph else [self._root, *parents])
+        self.n_anchor_sources = next(self._sources)
         if not self._settings.graph:
             return
         joins = [(anchor, key) for anchor in anchors for key in history.keys_to(anchor.table)]
         near_joins = [(anchor, key) for anchor, key in joins if anchor.distance <= 1]
         for anchor, key in near_joins:
-            yield self._summarise(self._children(anchor, key), anchor.rows, self._full)
-        yield self._pair_blocks(parents)
-        if self._settings.labels and history.columns(self._root.table)[1]:
+            yield from self._summarise(self._children(anchor, key), anchor.rows, self._full)
+        yield from self._pair_blocks(parents)
+        if self._reads_outcomes(self._root.table):
             route = history.all_rows(self._root.table)
-            yield self._outcome_blocks(route, np.zeros(len(self._cutoffs), np.int64), self._brief)
+            owners = np.zeros(len(self._cutoffs), np.int64)
+            yield from self._outcome_blocks(route, owners, self._brief)
         for anchor, key in joins[len(near_joins) :]:
-            yield self._summarise(self._children(anchor, key), anchor.rows, self._brief)
+            yield from self._summarise(self._children(anchor, key), anchor.rows, self._brief)
         for anchor, key in near_joins:
-            yield self._two_hop_blocks(anchor, key)
+            yield from self._two_hop_blocks(anchor, key)
         for anchor, key in near_joins:
             yield from self._siblings_of_latest(anchor, key)
+
+    def unused_inputs(self, columns: np.ndarray) -> list[str]:
+        """Name the table columns with informative features that none of the `columns` reads."""
+        used = defaultdict(set)
+        for source, table_and_part in self.inputs.items():
+            used[table_and_part].update(columns[columns[:, 0] == source, 1].tolist())
+        names = []
+        for (table, part), features in used.items():
+            informative = set(self._by_frequency(table, part).tolist())
+            for name, span in self._spans(table, part).items():
+                candidates = informative.intersection(span.tolist())
+                if unused := candidates - features:
+                    fraction = f" ({len(unused):,} of {len(candidates):,} values)"
+                    names.append(f"{table}.{name}" + ("" if unused == candidates else fraction))
+        return sorted(names)
 
     def _anchors(self) -> list[_Anchor]:
         # A row under `targets` has only a key to its entity, so one more hop is followed.
@@ -144,32 +227,33 @@ class _FeatureBlocks:
                 anchors.append(_Anchor(key.referenced_table, rows, anchor.distance + 1))
         return anchors
 
-    def _anchor_columns(self, anchors: list[_Anchor]) -> Iterator[np.ndarray]:
+    def _anchor_blocks(self, anchors: list[_Anchor]) -> Iterator[Block]:
         history = self._history
         days = self._times / DAY
-        yield np.column_stack([days, self._times - self._cutoffs])
-        if history.forecast.dated:
-            yield np.column_stack([days % period for period in PERIODS])
+        phases = [days % period for period in PERIODS if history.forecast.dated]
+        yield self._plain_block(np.column_stack([days, self._times - self._cutoffs, *phases]))
         for table, rows, distance in anchors:
-            values = self._column_values(table, "features", MAX_ANCHOR_FEATURES)
-            x = values(history.features(table, rows))
+            features = history.features(table, rows)
+            source, values = self._select(table, "features", MAX_ANCHOR_FEATURES, [features])
+            x = values(features)
             x[:, rows < 0] = np.nan
             if history.forecast.dated:  # unlike a date, an age generalises to later examples
                 x[values.is_date] = days - x[values.is_date]
-            yield x.T
+            yield from map(partial(Block, source), values.indices, x[:, :, None])
             if distance and history.is_timed(table):
-                yield (self._cutoffs - history.times(table, rows))[:, None]
+                yield self._plain_block((self._cutoffs - history.times(table, rows))[:, None])
             if distance and self._reads_outcomes(table):
                 outcomes, is_known = history.outcomes(table, rows, self._cutoffs)
-                y = self._column_values(table, "outcomes", MAX_ANCHOR_FEATURES)(outcomes)
-                yield np.where(is_known, y, np.nan).T
+                source, values = self._select(table, "outcomes", MAX_ANCHOR_FEATURES, [outcomes])
+                x = np.where(is_known, values(outcomes), np.nan)
+                yield from map(partial(Block, source), values.indices, x[:, :, None])
 
     def _children(self, anchor: _Anchor, key: ForeignKey) -> Route:
         mask = np.zeros(self._history.sizes[anchor.table] + 1, bool)
         mask[anchor.rows] = True
         return self._history.children(key, mask[:-1])
 
-    def _pair_blocks(self, anchors: list[_Anchor]) -> Iterator[np.ndarray]:
+    def _pair_blocks(self, anchors: list[_Anchor]) -> Iterator[Block]:
         history = self._history
         for (i, first), (j, second) in permutations(enumerate(anchors), 2):
             for key in history.keys_to(first.table):
@@ -180,7 +264,7 @@ class _FeatureBlocks:
                         route, owners = history.join_pairs((key, next_key), first.rows, second.rows)
                         yield from self._summarise(route, owners, self._brief._replace(latest=[1]))
 
-    def _two_hop_blocks(self, anchor: _Anchor, key: ForeignKey) -> Iterator[np.ndarray]:
+    def _two_hop_blocks(self, anchor: _Anchor, key: ForeignKey) -> Iterator[Block]:
         history = self._history
         route = self._children(anchor, key)
         for next_key in self._other_keys(key):
@@ -193,9 +277,7 @@ class _FeatureBlocks:
             detail = self._brief._replace(totals=True)
             yield from self._summarise(children, anchor.rows, detail, history.is_timed(key.table))
 
-    def _siblings_of_latest(
-        self, anchor: _Anchor, key: ForeignKey
-    ) -> Iterator[Iterator[np.ndarray]]:
+    def _siblings_of_latest(self, anchor: _Anchor, key: ForeignKey) -> Iterator[Block]:
         """Summarise the latest child's siblings, such as the results of a driver's current team."""
         history = self._history
         if history.is_symmetric(key.table):
@@ -209,62 +291,93 @@ class _FeatureBlocks:
             for child_key in (
                 () if history.is_timed(parent.table) else history.keys_to(parent.table)
             ):
-                yield self._summarise(self._children(parent, child_key), parent.rows, self._brief)
+                route = self._children(parent, child_key)
+                yield from self._summarise(route, parent.rows, self._brief)
 
     def _other_keys(self, key: ForeignKey) -> list[ForeignKey]:
         return [next_key for next_key in self._history.keys_from(key.table) if next_key != key]
 
     def _summarise(
         self, route: Route, owners: np.ndarray, detail: Detail, is_timed: bool = False
-    ) -> Iterator[np.ndarray]:
+    ) -> Iterator[Block]:
         is_timed = is_timed or self._history.is_timed(route.table)
         yield from self._feature_blocks(route, owners, detail, is_timed, with_counts=True)
         yield from self._outcome_blocks(route, owners, detail)
 
     def _feature_blocks(
         self, route: Route, owners: np.ndarray, detail: Detail, is_timed: bool, with_counts: bool
-    ) -> Iterator[np.ndarray]:
-        limit = MAX_FULL_FEATURES if detail.totals else MAX_BRIEF_FEATURES
-        values = self._column_values(route.table, "features", limit)
-        if not (len(values) or with_counts):
+    ) -> Iterator[Block]:
+        if not (with_counts or self._spans(route.table, "features")):
             return
         detail = detail if is_timed else detail._replace(windows=[], latest=[])
         summary = Summary(timeline_of(route), owners, self._cutoffs, detail)
         if with_counts:
-            yield from summary.counts()
-        blocks = summary.aggregates(
-            lambda rows: values(self._history.features(route.table, rows)), values.is_amount
-        )
-        yield from self._with_dates_as_ages(blocks, values)
+            yield Block(next(self._sources), NO_FEATURE, summary.counts(), summary.is_timed)
+        read = partial(self._history.features, route.table)
+        limit = MAX_FULL_FEATURES if detail.totals else MAX_BRIEF_FEATURES
+        yield from self._aggregate(summary, route.table, "features", read, limit)
 
-    def _outcome_blocks(
-        self, route: Route, owners: np.ndarray, detail: Detail
-    ) -> Iterator[np.ndarray]:
+    def _outcome_blocks(self, route: Route, owners: np.ndarray, detail: Detail) -> Iterator[Block]:
         if not self._reads_outcomes(route.table):
             return
         history = self._history
-        values = self._column_values(route.table, "outcomes", MAX_FULL_FEATURES)
         timeline = timeline_of(history.with_outcome_times(route))
         summary = Summary(timeline, owners, self._cutoffs, detail)
-        # All outcomes are read here. The timeline hides those that an example cannot know yet.
-        blocks = summary.aggregates(
-            lambda rows: values(history.outcomes(route.table, rows, np.inf)[0]),
-            values.is_amount | (detail.totals & ~values.is_date),
-        )
-        yield from self._with_dates_as_ages(blocks, values)
 
-    def _with_dates_as_ages(
-        self, blocks: list[np.ndarray], values: ColumnValues
-    ) -> Iterator[np.ndarray]:
+        def read(rows: np.ndarray) -> FeatureMatrix:
+            # All outcomes are read here. The timeline hides those that an example cannot know yet.
+            return history.outcomes(route.table, rows, np.inf)[0]
+
+        yield from self._aggregate(summary, route.table, "outcomes", read, MAX_FULL_FEATURES)
+
+    def _aggregate(
+        self,
+        summary: Summary,
+        table: str,
+        part: str,
+        read: Callable[[np.ndarray], FeatureMatrix],
+        limit: int,
+    ) -> Iterator[Block]:
+        means = (row_means(members) @ read(rows) for members, rows in summary.memberships())
+        source, values = self._select(table, part, limit, means)
+        is_summed = ~values.is_date if part == "outcomes" else values.is_amount
+        blocks = summary.aggregates(lambda rows: values(read(rows)), is_summed)
         are_dates = values.is_date & self._history.forecast.dated
-        for block, is_date in zip(blocks, are_dates, strict=True):
-            yield self._cutoffs[:, None] / DAY - block if is_date else block
+        for feature, block, is_date in zip(values.indices, blocks, are_dates, strict=True):
+            block = self._cutoffs[:, None] / DAY - block if is_date else block
+            yield Block(source, feature, block, summary.is_timed)
+
+    def _plain_block(self, values: np.ndarray) -> Block:
+        return Block(next(self._sources), NO_FEATURE, values)
+
+    def _select(
+        self, table: str, part: str, limit: int, samples: Iterable[FeatureMatrix]
+    ) -> tuple[int, ColumnValues]:
+        """Number a new source, and choose its features. `samples` have their values by example."""
+        source = next(self._sources)
+        self.inputs[source] = table, part
+        encoders = self._history.encoders[table]
+        spans = self._spans(table, part)
+        if (columns := self._arrays.get("columns")) is not None:
+            indices = np.unique(columns[columns[:, 0] == source, 1])
+            return source, ColumnValues(encoders, spans, indices)
+        indices = leading_features(spans, self._by_frequency(table, part), limit)
+        wide_spans = [
+            span
+            for name, span in spans.items()
+            if len(span) > 2 and not isinstance(encoders[name], ScalarEncoder)
+        ]
+        others = np.setdiff1d(np.concatenate([indices, *wide_spans]), indices)
+        if self._y is not None and len(others):
+            relevances = np.max([relevance(x[:, others], self._y) for x in samples], axis=0)
+            indices = np.r_[indices, others[most_relevant(relevances, MAX_RELEVANT_FEATURES)]]
+        return source, ColumnValues(encoders, spans, indices)
 
     def _reads_outcomes(self, table: str) -> bool:
-        return self._settings.labels and bool(self._history.columns(table)[1])
+        return self._settings.labels and bool(self._spans(table, "outcomes"))
 
-    def _column_values(self, table: str, part: str, limit: int) -> ColumnValues:
-        history = self._history
-        spans = history.columns(table)[PARTS.index(part)]
-        feature_indices = self._arrays[f"{part}/{list(history.sizes).index(table)}"]
-        return ColumnValues(history.encoders[table], spans, feature_indices, limit)
+    def _spans(self, table: str, part: str) -> dict[str, np.ndarray]:
+        return self._history.columns(table)[PARTS.index(part)]
+
+    def _by_frequency(self, table: str, part: str) -> np.ndarray:
+        return self._arrays[f"{part}/{list(self._history.sizes).index(table)}"]

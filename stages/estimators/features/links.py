@@ -5,7 +5,7 @@ The columns are:
 
     paths       the path counts of `ranking.paths`; some also relative to the target's degree,
                 or to the source's maximum
-    endpoints   the degrees of both nodes, and their dense features if there are few
+    endpoints   the degrees of both nodes, and a few of their dense features
     similarity  cosines between their features, also after one and two hops of propagation
 
 Training uses folds of the training links. A fold is removed from the graph, and the candidates of
@@ -44,6 +44,7 @@ from ...transforms.compression import (
     fitting_rows,
 )
 from ...transforms.graph_features import Neighbourhoods
+from ...transforms.relevance import SAMPLE_SIZE, most_relevant, relevance
 from ..boosting import Examples
 from .base import Featuriser, RowModel
 
@@ -66,22 +67,40 @@ MAX_RANDOM_WEIGHT = 30
 MAX_SOURCES = 30_000
 
 
-def fit_feature_projection(view: View, width: int) -> Arrays:
-    """Learn the arrays of `NodeContents`. There are none if no feature is informative."""
+def fit_feature_projection(task: BaseTask, width: int) -> tuple[Arrays, list[str]]:
+    """Learn the arrays of `NodeContents`, if any feature is informative, and say what is cut."""
+    view = task.input.view
     rows = fitting_rows(view)
     n_nonzeros = column_nonzeros(rows)
     ranges = rows.max(axis=0) - rows.min(axis=0)
     varies = (ranges if isinstance(ranges, np.ndarray) else ranges.toarray()) > 0
     is_usable = (n_nonzeros >= MIN_NONZEROS) & varies
     if view.has_degree_features or not is_usable.any():
-        return {}
+        return {}, []
     # As in TF-IDF, a shared feature counts more if it is rare.
     rarity = is_usable * np.log(1 + rows.shape[0] / np.maximum(n_nonzeros, 1))
     arrays = {"rarity": rarity.astype(np.float32)}
     weighted_view = View(view.edges, _idf_weighted(view.features, arrays["rarity"]), view.visible)
     dense_ids = np.flatnonzero(is_usable & (n_nonzeros > 0.9 * rows.shape[0]))
-    arrays["numbers"] = dense_ids if len(dense_ids) <= MAX_DENSE_COLUMNS else dense_ids[:0]
-    return arrays | fit_compression(weighted_view, width)._asdict()
+    cut = []
+    if (n_dense := len(dense_ids)) > MAX_DENSE_COLUMNS:
+        dense_ids = dense_ids[_relevant_to_links(task, dense_ids)]
+        cut = [f"{n_dense - len(dense_ids):,} of the {n_dense:,} dense features (but for cosines)"]
+    return arrays | {"numbers": dense_ids} | fit_compression(weighted_view, width)._asdict(), cut
+
+
+def _relevant_to_links(task: BaseTask, columns: np.ndarray) -> np.ndarray:
+    """Select among columns those whose values or differences tell links from random pairs."""
+    rng = np.random.default_rng(0)
+    links = task.pairs[task.roles == Role.TRAIN]
+    sources, targets = links[rng.permutation(len(links))[: SAMPLE_SIZE // 2]].T
+    random_targets = rng.integers(*task.metadata.ends[1], len(targets))
+    u, v = (
+        dense_columns(task.input.view.features[nodes], columns)
+        for nodes in (np.r_[sources, sources], np.r_[targets, random_targets])
+    )
+    y = np.repeat([[1.0], [0.0]], len(sources), axis=0)
+    return most_relevant(np.maximum(relevance(v, y), relevance(v - u, y)), MAX_DENSE_COLUMNS)
 
 
 class NodeContents:

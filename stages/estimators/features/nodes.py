@@ -5,9 +5,11 @@ its neighbours' features, structural and spectral features, and the mean trainin
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from ...graph.record import Role
@@ -32,15 +34,27 @@ from ...transforms.graph_features import (
     structural_features,
 )
 from ...transforms.known_labels import FOLDS, KnownLabels, mean_label, multi_hop_labels
+from ...transforms.relevance import (
+    SIGNIFICANT,
+    linear_residuals,
+    most_relevant,
+    relevance,
+    row_means,
+)
 from ..base import GraphCache, State
 from ..boosting import TreeSettings
-from .base import LabelledFeaturiser, RowModel
+from .base import LabelledFeaturiser, RowModel, training_sample
 
-# Beside the output of `Compression`, the trees read the columns with the most non-zeros
-# unchanged, up to this many. Their indices are stored as `frequent`.
+# Beside the output of `Compression`, the trees read up to this many columns unchanged: those that
+# correlate with the label, and then the densest. Their indices are stored as `frequent`.
 MAX_FREQUENT_COLUMNS = 200
-# Per-relation feature means are skipped if they would exceed this many columns.
+# Per-relation means of all features are skipped if they would exceed this many columns.
 MAX_RELATION_COLUMNS = 256
+# Up to this many of the means that the projection or that limit omits are computed anyway, if they
+# correlate with the label. They are stored as `relevant`.
+MAX_RELEVANT_MEANS = 64
+# Means over two hops are tested only if that takes at most this many multiplications.
+MAX_TWO_HOP_WORK = 2**25
 CHUNK_ROWS = 50_000
 
 
@@ -50,8 +64,17 @@ def fit_neighbourhood_featuriser(task: LabelledTask, settings: TreeSettings) -> 
     compression = fit_compression(view, settings.projection)
     n_nonzeros = column_nonzeros(fitting_rows(view))
     n_nonzeros[compression.kept] = 0
-    densest = np.argsort(-n_nonzeros, kind="stable")[:MAX_FREQUENT_COLUMNS]
-    parameters = compression._asdict() | {"frequent": densest[n_nonzeros[densest] >= MIN_NONZEROS]}
+    columns = np.argsort(-n_nonzeros, kind="stable")[: (n_nonzeros >= MIN_NONZEROS).sum()]
+    n_cut = max(0, len(columns) - MAX_FREQUENT_COLUMNS)
+    selector = _Selector(task, compression, settings.graph)
+    if n_cut:
+        relevances = selector.relevances(selector.pools)[columns]
+        strengths = relevances * (relevances > SIGNIFICANT)
+        order = np.lexsort([-relevances, -n_nonzeros[columns], -strengths])
+        columns = columns[np.sort(order[:MAX_FREQUENT_COLUMNS])]
+    parameters = compression._asdict() | {"frequent": columns}
+    if settings.graph:
+        parameters["relevant"] = selector.relevant_means()
     # Spectral positional encodings are not comparable between the graphs of a collection.
     if settings.graph and settings.spectral and task.graph_index is None:
         parameters["spectrum"] = fit_spectrum(view, settings.spectral)
@@ -61,11 +84,82 @@ def fit_neighbourhood_featuriser(task: LabelledTask, settings: TreeSettings) -> 
     arrays = add_prefix("table", parameters)
     reads_edge_features = settings.graph and view.edges.n_features > 0
     metadata: Metadata = {"examples": task.unit, "edge_features": reads_edge_features}
+    if n_cut:
+        metadata["cut"] = [
+            f"{n_cut:,} of the {len(n_nonzeros):,} node features (but for their SVD)"
+        ]
     if task.pairing:
         metadata["symmetric"] = task.pairing.symmetric
     if task.pairing and reads_labels:
         arrays["pair_labels"] = _pair_label_columns(task, task.pairing.symmetric)
     return State(arrays, metadata)
+
+
+class _Selector:
+    """Tests node features against the training labels, for signal that the `Compression` misses.
+
+    A pool is a (k, n) matrix that averages node rows for each of k sampled examples. `pools` give
+    an example's node, each of its endpoints, or the mean of its graph's nodes.
+    """
+
+    def __init__(self, task: LabelledTask, compression: Compression, reads_edges: bool) -> None:
+        self._view = task.input.view
+        self._compression = compression
+        self._reads_edges = reads_edges
+        self._sample = sample = training_sample(task)
+        nodes = sparse.eye_array(task.n_nodes, dtype=np.float32, format="csr")
+        if task.graph_index is not None:
+            members = sparse.csr_array((nodes.data, (task.graph_index, nodes.indices)))
+            self.pools = [row_means(members[sample.indices])]
+        else:
+            ends = task.pairs[sample.indices].T if task.pairing else [sample.indices]
+            self.pools = [nodes[end] for end in ends]
+
+    @cached_property
+    def _adjacency(self) -> sparse.csr_array:
+        return to_undirected(self._view.edges).to_scipy()
+
+    @cached_property
+    def _residuals(self) -> np.ndarray:
+        pools = self.pools
+        if self._reads_edges:
+            pools = pools + _neighbour_pools(pools, self._adjacency)
+        x = np.hstack([self._compression(pool @ self._view.features) for pool in pools])
+        return linear_residuals(x, self._sample.y)
+
+    def relevances(self, pools: list[sparse.csr_array]) -> np.ndarray:
+        features = self._view.features
+        return np.max([relevance(pool @ features, self._residuals) for pool in pools], axis=0)
+
+    def relevant_means(self) -> np.ndarray:
+        """Select omitted means over neighbours: (m, 2) aggregators and columns.
+
+        The aggregators are the whole graph over one hop, the same over two, and then each relation.
+        """
+        view = self._view
+        kept, basis = self._compression
+        relations = relations_of(view, "both", "separate")
+        relations = relations if len(relations) > 1 else []
+        omits_relations = len(relations) * (len(kept) + basis.shape[1]) > MAX_RELATION_COLUMNS
+        if not (basis.size or omits_relations):
+            return np.empty((0, 2), np.int64)
+        relevances = np.zeros((2 + len(relations), view.features.shape[1]))
+        one_hop = _neighbour_pools(self.pools, self._adjacency)
+        relevances[0] = self.relevances(one_hop)
+        n_paths = sum(np.diff(self._adjacency.indptr)[pool.indices].sum() for pool in one_hop)
+        if n_paths * (1 + view.features.size / len(view.visible)) <= MAX_TWO_HOP_WORK:
+            relevances[1] = self.relevances([pool @ row_means(self._adjacency) for pool in one_hop])
+        for index, edges in enumerate(relations, 2):
+            relevances[index] = self.relevances(_neighbour_pools(self.pools, edges.to_scipy()))
+        relevances[: 2 if omits_relations else None, kept] = 0
+        best = most_relevant(relevances.ravel(), MAX_RELEVANT_MEANS)
+        return np.column_stack(np.unravel_index(best, relevances.shape))
+
+
+def _neighbour_pools(
+    pools: list[sparse.csr_array], adjacency: sparse.csr_array
+) -> list[sparse.csr_array]:
+    return [row_means(pool @ adjacency) for pool in pools]
 
 
 class NeighbourhoodFeaturiser(LabelledFeaturiser):
@@ -124,6 +218,11 @@ class NeighbourhoodFeaturiser(LabelledFeaturiser):
             columns += _max_min_std(topology.graph, x[:, :n_unprojected], mean[:, :n_unprojected])
         if len(topology.relations) * x.shape[1] <= MAX_RELATION_COLUMNS:
             columns += [relation.mean(x) for relation in topology.relations]
+        aggregators, features = self.arrays.get("relevant", np.empty((0, 2), int)).T
+        for index in np.unique(aggregators):
+            x = dense_columns(view.features, features[aggregators == index])
+            x = topology.graph.mean(x) if index == 1 else x
+            columns.append((topology.graph if index < 2 else topology.relations[index - 2]).mean(x))
         return columns
 
     def _label_sums(

@@ -5,12 +5,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ...ops.cpu.jit import kernel
 from ...sampling.history import Timeline
 
 # The values of this many rows are in memory at once, unless a single owner has more.
 CHUNK_ROWS = 1_000_000
+# `memberships` covers at most this many rows in all, the latest of each range.
+MAX_MEMBERS = 2**21
 
 
 class Detail(NamedTuple):
@@ -30,6 +33,7 @@ class Summary:
         self._timeline = timeline
         self._cutoffs = cutoffs
         self._detail = detail
+        self.is_timed = bool(detail.latest)
         self._starts, self._stops = timeline.before(owners, cutoffs)
         by_window = [timeline.before(owners, cutoffs - window)[1] for window in detail.windows]
         by_latest = [np.maximum(self._starts, self._stops - n_rows) for n_rows in detail.latest]
@@ -41,12 +45,26 @@ class Summary:
         """Return the latest row of each owner, or −1 if it has none: (k,)."""
         return self._take(self._timeline.rows, self._stops - 1, -1)
 
-    def counts(self) -> Iterator[np.ndarray]:
-        """Yield the row count of each window, then the ages at which the other ranges begin."""
-        yield self._stops[:, None] - self._range_starts[:, : self._n_windows]
-        if self._detail.latest:
+    def counts(self) -> np.ndarray:
+        """Return the row count of each window, then the ages at which the other ranges begin."""
+        columns = [self._stops[:, None] - self._range_starts[:, : self._n_windows]]
+        if self.is_timed:
             for starts in (self._starts, *self._range_starts[:, self._n_windows :].T):
-                yield (self._cutoffs - self._take(self._timeline.times, starts, np.nan))[:, None]
+                columns.append(self._cutoffs - self._take(self._timeline.times, starts, np.nan))
+        return np.column_stack(columns)
+
+    def memberships(self) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
+        """For every other range, yield m rows and the (k, m) indicators of each owner's rows."""
+        for starts in self._range_starts.T[::2]:
+            sizes = np.minimum(self._stops - starts, MAX_MEMBERS // len(starts))
+            indptr = np.r_[0, sizes.cumsum()]
+            positions = np.arange(indptr[-1]) + np.repeat(self._stops - indptr[1:], sizes)
+            is_member = np.zeros(len(self._timeline.rows), bool)
+            is_member[positions] = True
+            columns = (is_member.cumsum() - 1)[positions]
+            rows = self._timeline.rows[is_member]
+            ones = np.ones(len(columns), np.float32)
+            yield sparse.csr_array((ones, columns, indptr), (len(sizes), len(rows))), rows
 
     def aggregates(
         self, read: Callable[[np.ndarray], np.ndarray], is_amount: np.ndarray

@@ -1,0 +1,55 @@
+"""The features from before `refit` extended the encoders, for a model that was not refitted."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from ..data.cells import added_features
+from ..encoders.registry import Encoder
+from ..graph.record import FeatureMatrix, Graph
+from ..graph.view import View
+from ..settings.strict import Record
+
+
+class OldInputs(Record):
+    """Each node type's old `encoders`, its present `widths`, and the features that were `added`."""
+
+    encoders: dict[str, dict[str, Encoder]]
+    widths: dict[str, int]
+    added: dict[str, list[int]]
+
+    @classmethod
+    def between(cls, old: Graph, new: Graph) -> Self:
+        encoders = {name: nodes.encoding.columns for name, nodes in old.node_types.items()}
+        types = new.node_types.items()
+        return cls(
+            encoders=encoders,
+            widths={name: nodes.features.shape[1] for name, nodes in types},
+            added={name: added_features(encoders[name], nodes.encoding) for name, nodes in types},
+        )
+
+    def restore(self, view: View) -> View:
+        """Return the view as the old encoders would have encoded it."""
+        if database := view.database:
+            tables = {
+                name: replace(
+                    nodes,
+                    features=_without(nodes.features, self.added[name]),
+                    encoding=replace(nodes.encoding, columns=self.encoders[name]),
+                    outcomes=[column for column in nodes.outcomes if column in self.encoders[name]],
+                )
+                for name, nodes in database.node_types.items()
+            }
+            return replace(view, database=replace(database, node_types=tables))
+        # A static view has the features of its node types side by side.
+        starts = dict(zip(self.widths, np.cumsum([0, *self.widths.values()]), strict=False))
+        added = [starts[name] + index for name in starts for index in self.added[name]]
+        return replace(view, features=_without(view.features, added))
+
+
+def _without(features: FeatureMatrix, columns: list[int]) -> FeatureMatrix:
+    if not columns:
+        return features
+    subset = features[:, np.delete(np.arange(features.shape[1]), columns)]
+    return np.ascontiguousarray(subset) if isinstance(subset, np.ndarray) else subset
