@@ -110,8 +110,12 @@ class Estimator(BaseEstimator):
         has_many_labels = model.graph and model.labels and 6 * profile.n_outputs > n_columns
         if has_many_labels and min_seconds > profile.max_seconds / 2:
             return cls.allot(override(method, model={"labels": False}), profile, seconds)
+        # The held-out examples are scored after the deadline too. Many trees overflow the cache.
+        round_seconds = 2.5e-8 * n_trees**1.1 * (profile.n_nodes + n_examples)
+        if changes.get("rounds", TYPICAL_ROUNDS) * round_seconds > profile.max_seconds:
+            changes["rounds"] = MIN_ROUNDS
         n_rounds = changes.get("rounds", TYPICAL_ROUNDS)
-        export_seconds = feature_seconds / 2 + 2.5e-8 * n_trees**0.8 * n_rounds * profile.n_nodes
+        export_seconds = feature_seconds / 2 + n_rounds * round_seconds
         method = override(method, model=changes)
         return Allotment(method, total_seconds, None, min_seconds, export_seconds)
 
