@@ -198,6 +198,8 @@ def _target_table(
         )
     keys = nodes.settings.model_dump(include=set(TargetTable.model_fields), exclude_defaults=True)
     keys |= {"type": entity, "id": column, "within": within, "features": list(kinds)}
+    if within == "0":  # the label is known at once, so later examples may read it
+        keys.setdefault("known_after", within)
     keys["kinds"] = {name: kind for name, kind in nodes.settings.kinds.items() if name in kinds}
     return replace(nodes, settings=parse_settings(TargetTable, keys), kinds=kinds)  # type: ignore[arg-type]
 
