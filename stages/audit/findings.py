@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..data.derived import event_table
 from ..graph.audit import AuditResult
 from ..graph.database import Database
 from ..graph.record import Graph
@@ -90,9 +91,7 @@ def _temporal_findings(dataset: Dataset, database: Database, tables: Tables) -> 
     forecast, targets = database.forecast, dataset.schema.targets
     label_source = forecast.table
     if isinstance(targets, DerivedTargets):
-        label_source = max(
-            (name for name in tables if f"{targets.operand}.".startswith(f"{name}.")), key=len
-        )
+        label_source = event_table(targets, dataset.nodes).type
     undated = list(undated_findings(tables, forecast.table, label_source))
     yield from undated
 

@@ -4,6 +4,7 @@ There is an example for each entity and cut-off t. Its label is an aggregate of 
 in the window [t, t + within).
 """
 
+import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -27,10 +28,14 @@ from .timing import first_seen, next_period
 ENTITY_KEY = "id"
 # Training, validation and the test each need a cut-off.
 MIN_WINDOWS = 3
+# If a typical window has this many rows, several empty ones are a gap in the export.
+MIN_TYPICAL_ROWS = 20
 MAX_HOPS = 3
 BYTES_PER_EXAMPLE = 400
 # At most this fraction of the rows can be taken for outliers at the end of the data.
 OUTLIER_FRACTION = 0.01
+
+log = logging.getLogger(__name__)
 
 
 def derived_targets(
@@ -86,7 +91,10 @@ def derived_targets(
             f"`targets`: no row of {name} is later than the first timestamp of its entity in "
             f"{targets.type}, so every window is empty. {remedy}"
         )
-    retained = np.flatnonzero(is_open | (counts > 0) | (targets.aggregate != "mean"))
+    has_label = windows < _n_usable_windows(window_of_row, len(cut_offs) - 1, name)
+    retained = np.flatnonzero(
+        is_open | (has_label & ((counts > 0) | (targets.aggregate != "mean")))
+    )
     retained = retained[windows[retained].argsort(kind="stable")]
     if targets.aggregate == "any":
         labels = np.where(is_open, -1, counts > 0).astype(np.int32)
@@ -152,6 +160,19 @@ def _refuse_late_outliers(data: NodeData, times: np.ndarray, within: float) -> N
             "is long after the other rows, and the last windows would be empty. Correct it, or "
             "remove the row.",
         )
+
+
+def _n_usable_windows(window_of_row: np.ndarray, n_windows: int, name: str) -> int:
+    """Count the windows before a final gap in the data, which would leave the test without rows."""
+    sizes = np.bincount(window_of_row[window_of_row >= 0], minlength=n_windows)[:n_windows]
+    n_filled = 1 + int(np.flatnonzero(sizes).max(initial=0))
+    n_empty = n_windows - n_filled
+    # Among sparse events, empty windows are ordinary.
+    is_gap = n_empty >= MIN_WINDOWS and np.median(sizes[:n_filled]) >= MIN_TYPICAL_ROWS
+    if not is_gap or n_filled < MIN_WINDOWS:
+        return n_windows
+    log.warning("%s has no row in the last %d windows, so those give no examples.", name, n_empty)
+    return n_filled
 
 
 def _cut_offs(

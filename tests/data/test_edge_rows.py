@@ -225,6 +225,12 @@ def test_an_id_written_as_a_float_is_the_same_node(folder, suffix):
     )
 
 
+def test_an_id_in_full_width_digits_is_the_same_node(folder):
+    rows = "".join(f"{n},{(n + 1) % 60}\n" for n in range(60)) + "\N{FULLWIDTH DIGIT SEVEN},30\n"
+    Path("edges.csv").write_text(f"source,target\n{rows}")
+    assert re.search(r"Nodes: +60\b", graphmill("init", "edges.csv", "--task", "link"))
+
+
 def test_dropping_most_edges_is_refused(folder):
     Path("nodes.csv").write_text("id,label\n" + "".join(f"{n:03},{n % 2}\n" for n in range(60)))
     Path("edges.csv").write_text("source,target\n" + "".join(f"{n},{n + 1}\n" for n in range(59)))

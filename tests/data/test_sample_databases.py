@@ -6,7 +6,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
 from support.questions import init, init_twice, written, written_links
+
+import graphmill
 
 
 def own_timestamps():
@@ -68,6 +71,11 @@ def test_sakila(folder, mirror):
         staff.store_id=store store.manager_staff_id=staff store.address_id=address
     """)
     assert own_timestamps() == {"payment": "payment_date", "rental": "rental_date"}
+    # Nothing was rented for half a year before the last day, so the test period precedes that.
+    study = yaml.safe_load(Path("study.yaml").read_text())
+    study["experiments"][0]["models"] = ["trees"]
+    predictions = graphmill.fit(study=study, progress=False).predictions.to_pandas()
+    assert predictions.groupby("split").label.nunique().min() == 2
 
 
 @pytest.mark.slow
