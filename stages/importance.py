@@ -45,7 +45,7 @@ def _measure(job: Job[WinnerSettings]) -> Importances:
         return Importances(model=model, reason="the graph is too large")
     graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
     task = cast(LabelledTask, trial.training_task)
-    deadline = clock.deadline(job.settings.due)
+    deadline = clock.deadline(job.settings.due) - candidates.export_overrun
     try:
         columns = importances(trial.estimator, task, trial.evaluation_view, graph, deadline)
     except TimeoutError:

@@ -7,6 +7,7 @@ from .leaderboard import Leaderboard, Selection
 from .leakage import describe_audit
 
 MAX_NAMED_TIES = 4
+MAX_NAMED_CUTS = 8
 METRIC_MEANINGS = {
     "accuracy": "Accuracy is the fraction of correct predictions.",
     "micro_f1": "Micro-F1 is 100 % if there are no false positives and no false negatives.",
@@ -37,6 +38,7 @@ def summary(board: Leaderboard) -> list[str]:
         return [_describe_expressiveness(board)]
     texts = [describe_quality(board), *_describe_forecast(board), *describe_audit(board)]
     texts += [LATER_EDGES_WARNING if board.graph.later_edges else "", _describe_lists(board)]
+    texts = [warning_on_naive(board), *texts, _describe_cuts(board)]
     if warning := warning_on_constant(board):
         texts.insert(0, warning)
     else:
@@ -90,6 +92,38 @@ def warning_on_constant(board: Leaderboard) -> str:
     )
 
 
+def warning_on_naive(board: Leaderboard) -> str:
+    """Warn if the best model does not beat the naive forecast, or return ""."""
+    best = board.best()
+    if best is None or board.naive is None:
+        return ""
+    if board.naive_is_saved:
+        return (
+            "Nothing beats the naive forecast on the validation set. So that is the saved model: "
+            "it repeats each entity's last known value."
+        )
+    subset = board.quoted_subset
+    if best.stats(subset).mean > board.naive.stats(subset).mean:
+        return ""
+    return (
+        "The saved model beat the naive forecast, the last known value, only on the validation "
+        f"set. In {subset} {board.metric_name} it gets {_percent(best, subset)}, and the naive "
+        f"forecast {_percent(board.naive, subset)}."
+    )
+
+
+def _describe_cuts(board: Leaderboard) -> str:
+    """Name the inputs that the limits on the number of features left out."""
+    if not (names := board.cut_inputs):
+        return ""
+    if len(names) > MAX_NAMED_CUTS:
+        names[MAX_NAMED_CUTS - 1 :] = [f"and {len(names) - MAX_NAMED_CUTS + 1:,} more"]
+    return (
+        "The trees read a limited number of features. They left out these, which were the least "
+        f"useful for the training labels: {'; '.join(names)}."
+    )
+
+
 def describe_quality(board: Leaderboard) -> str:
     """State the expected metric value, with its margin and the baselines' values."""
     best = board.best()
@@ -117,6 +151,8 @@ def describe_quality(board: Leaderboard) -> str:
             sentences.append(f"The popularity baseline gets {_percent(popularity, subset)}.")
     elif board.constant:
         sentences.append(f"A constant prediction gets {_percent(board.constant, subset)}.")
+    if board.naive and not board.naive_is_saved:
+        sentences.append(f"The last known value gets {_percent(board.naive, subset)}.")
     if (baseline := board.best_without_edges) and not board.winner.ignores_edges:
         sentences.append(f"Ignoring the {board.context_name} gets {_percent(baseline, subset)}.")
     return " ".join(filter(None, sentences))

@@ -6,10 +6,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-import yaml
 from support.questions import init, init_twice, written, written_links
-
-import graphmill
 
 
 def own_timestamps():
@@ -55,7 +52,7 @@ def test_northwind(folder, mirror):
 def test_sakila(folder, mirror):
     if not (path := Path(mirror).with_name("sakila")).is_dir():
         pytest.skip("needs Sakila's TSV files in the folder sakila, beside the mirror")
-    init_twice(path, "--any", "rental", "--within", "14d")
+    printed = init_twice(path, "--any", "rental", "--within", "14d")
     ids = written("id")
     assert ids.pop("film_actor") == ["actor_id", "film_id"]
     assert ids.pop("film_category") == ["film_id", "category_id"]
@@ -72,10 +69,7 @@ def test_sakila(folder, mirror):
     """)
     assert own_timestamps() == {"payment": "payment_date", "rental": "rental_date"}
     # Nothing was rented for half a year before the last day, so the test period precedes that.
-    study = yaml.safe_load(Path("study.yaml").read_text())
-    study["experiments"][0]["models"] = ["trees"]
-    predictions = graphmill.fit(study=study, progress=False).predictions.to_pandas()
-    assert predictions.groupby("split").label.nunique().min() == 2
+    assert "test, 599 from 2005-08-16 to 2005-08-16" in printed
 
 
 @pytest.mark.slow

@@ -35,6 +35,11 @@ def score(model, name="trees", subset="test"):
     return model.leaderboard.set_index("model")[subset][[name]].max()
 
 
+def report():
+    (page,) = Path("work/reports").glob("*/index.html")
+    return page.read_text("utf-8")
+
+
 def user_forecast(labels, tables):
     """Each user is an example on some day after all of the tables' rows."""
     users = pd.DataFrame({"user": range(len(labels))})
@@ -64,6 +69,7 @@ def test_the_rarest_kind_of_event_decides(n_kinds):
     ] = "rare"
     model = fit(user_forecast(labels, {"events": log}))
     assert score(model) > 0.99
+    assert "events.kind (" in report()
 
 
 def wide_tables(random):
@@ -105,6 +111,7 @@ def test_the_last_of_many_columns_of_a_node_decides():
     nodes = pd.DataFrame(random.normal(size=(600, 400))).add_prefix("x")
     nodes = nodes.assign(id=range(600), y=nodes.x99.abs() + random.normal(size=600) / 5 > 0.7)
     assert score(fit(static(nodes, random_edges(random, 600)))) > 0.8
+    assert "200 of the 400 node features" in report()
 
 
 def test_one_of_many_columns_of_the_neighbours_decides():
@@ -248,6 +255,7 @@ def test_the_last_value_is_saved_if_no_model_beats_it(models):
     new_rows = pd.DataFrame({"sensor": range(12), "day": days(700)})
     predicted = model.predict({"readings": new_rows}).prediction
     np.testing.assert_allclose(predicted, values[-1], atol=1e-3)
+    assert "Nothing beats the naive forecast" in report()
 
 
 def test_the_last_value_of_a_derived_label_is_that_of_the_window_before():
