@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from ..encoders.base import ColumnEncoder, ScalarEncoder
 from ..encoders.registry import encoder_class
-from ..encoders.terms import VocabularyEncoder
 from ..graph.encoding import Encoding
 from ..graph.record import Nodes
 from ..io.table import Table
@@ -61,24 +60,12 @@ def extend_encoders(nodes: Nodes) -> Nodes:
     for name, kind in kinds.items():
         cls = encoder_class(kind)
         if name in old:
-            encoders[name] = _extended(old[name], cls.fit(table[name], all_rows))
+            encoders[name] = old[name].extended(cls.fit(table[name], all_rows))
         elif not cls.is_constant(table[name], all_rows):
             encoders[name] = cls.fit(table[name], all_rows)
             if name in nodes.outcomes and isinstance(encoders[name], ScalarEncoder):
                 encoders[name] = encoders[name].model_copy(update={"lacks": True})
     return nodes if encoders == old else _encoded(nodes, table, encoders)
-
-
-def _extended(old: ColumnEncoder, new: ColumnEncoder) -> ColumnEncoder:
-    before, after = dict(old), dict(new)
-    if not isinstance(old, VocabularyEncoder):
-        return old.model_copy(update={"lacks": True}) if after.get("lacks") else old
-    # The first list has the terms, and any other a value for each term.
-    lists = [field for field, value in before.items() if isinstance(value, list)]
-    known_terms = set(before[lists[0]])
-    additions = [index for index, term in enumerate(after[lists[0]]) if term not in known_terms]
-    update = {field: before[field] + [after[field][i] for i in additions] for field in lists}
-    return old.model_copy(update=update)
 
 
 def added_features(old: Mapping[str, ColumnEncoder], encoding: Encoding) -> list[int]:

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import GraphmillError
+from ..graph.database import Database
 from ..graph.record import Nodes
 from ..io.precision import infer_precision, period_ends
 from ..io.table import Column
@@ -17,8 +18,10 @@ from ..io.times import TimeFormat, Timestamps, has_time_of_day, read_timestamps
 from ..settings.schema import DerivedTargets, TargetTable
 from ..settings.times import DAY, HOUR, ticks
 from .derived import event_table
+from .examples import next_time
 from .tables import NodeData
 from .timing import clock_table, with_inherited_times
+from .upsert import copy_with
 
 # No local time is further from UTC.
 MAX_ZONE_OFFSET = 14 * HOUR
@@ -72,6 +75,31 @@ def with_comparable_times(
             end = latest // DAY * DAY - 1 if targets and targets.type == name else None
             moved[name] = _with_entities_in_time(name, timestamps.times, moved, examples, end)
     return with_inherited_times(moved), True
+
+
+def with_new_entities_in_time(
+    database: Database, tables: Sequence[NodeData], rows: Sequence[np.ndarray]
+) -> Database:
+    """Date new entities as in training. They arrive at the start of their period, such as 2023."""
+    examples = database.forecast.table
+    for data, indices in zip(tables, rows, strict=True):
+        node_types = dict(database.node_types)
+        nodes = node_types[data.type]
+        encoding = nodes.encoding
+        is_coarse = encoding.margin or encoding.precision.length > DAY
+        if encoding.ends_days or not is_coarse or data.type == clock_table(examples, node_types):
+            continue
+        assert nodes.times is not None
+        timestamps = read_timestamps(data.table[str(data.settings.time)], encoding.time_format)
+        ends = period_ends(timestamps, encoding.precision) + encoding.margin
+        node_types[data.type] = replace(nodes, times=copy_with(nodes.times, indices, ends))
+        # A new row proves that its entity exists already.
+        end = next_time(database) - 1
+        node_types[data.type] = _with_entities_in_time(
+            data.type, nodes.times, node_types, examples, end
+        )
+        database = replace(database, node_types=with_inherited_times(node_types))
+    return database
 
 
 def _read_all(columns: Mapping[str, Column], has_unit: bool) -> dict[str, Timestamps]:
@@ -129,5 +157,4 @@ def _with_entities_in_time(
     if np.isinf(first).all():
         return nodes
     times = np.minimum(first, nodes.times)[: len(starts)].clip(min=starts)
-    # A new row proves that its entity exists already.
     return replace(_with_times(nodes, times), encoding=replace(nodes.encoding, ends_days=False))

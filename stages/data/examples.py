@@ -9,6 +9,7 @@ from ..graph.database import Database
 from ..graph.record import Link, Nodes
 from ..io.table import TEXT
 from ..io.times import time_column
+from ..settings.tables import KEY_JOINER
 from ..settings.times import DAY, SECOND
 from .timing import next_period
 from .upsert import copy_with, with_blank_rows
@@ -20,7 +21,7 @@ RESERVED_COLUMNS = ("time", "split", "prediction", "confidence", "row", "label")
 def identifying_keys(database: Database) -> dict[str, str]:
     """Map output columns to the foreign keys that identify an example with no simple key."""
     examples = database.examples
-    if examples.encoding.key and "+" not in examples.encoding.key:
+    if examples.encoding.key and KEY_JOINER not in examples.encoding.key:
         return {}
     keys = [f"{name} (link)" if name in RESERVED_COLUMNS else name for name in examples.links]
     names = {"nodes": keys, "targets": ["id"], "edges": ["source", "target"]}

@@ -1,7 +1,7 @@
 """Checks of primary keys and foreign keys, and of ids that two node types may share."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,8 @@ MAX_EXAMPLES = 5
 STEM_LENGTH = 4
 INTEGER = r"\d+(\.0+)?"
 
+KeyTest = Callable[[pa.Array], np.ndarray]
+
 
 def is_null_key(keys: pa.Array) -> np.ndarray:
     """Return the mask of the keys that are empty, or spell a null as SQL and R do."""
@@ -37,7 +39,9 @@ def denotes_no_row(keys: pa.Array) -> np.ndarray:
     return full_match(keys, NO_ROW)
 
 
-def find_rows(column: Column, ids: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+def find_rows(
+    column: Column, ids: pa.Array, is_null: KeyTest = denotes_no_row
+) -> tuple[np.ndarray, np.ndarray]:
     """Return each foreign key's index among the ids or −1, and the mask of the unknown keys.
 
     A null or a placeholder such as 0 is not unknown. If it is among the ids, it is a real key.
@@ -45,7 +49,7 @@ def find_rows(column: Column, ids: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     keys, codes = column.factorised
     rows = index_of(keys, ids)
     is_unknown = rows < 0
-    is_unknown[is_unknown] = ~denotes_no_row(keys.filter(is_unknown))
+    is_unknown[is_unknown] = ~is_null(keys.filter(is_unknown))
     return rows[codes], is_unknown[codes]
 
 

@@ -25,11 +25,11 @@ from ..settings.tables import COLUMN_SPLIT, Kind
 from ..settings.times import ticks
 from .builder import GraphBuilder
 from .cells import raw_cells
-from .clocks import with_comparable_times
+from .clocks import with_comparable_times, with_new_entities_in_time
 from .dataset import Dataset
 from .derived import derived_targets
 from .features import column_kinds
-from .keys import check_unknown_keys, denotes_no_row, is_null_key, unique_ids
+from .keys import KeyTest, check_unknown_keys, denotes_no_row, find_rows, is_null_key, unique_ids
 from .labels import label_outcomes, parse_roles, read_labels, with_label_outcomes
 from .tables import NodeData
 from .timing import with_inherited_times
@@ -91,14 +91,15 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
         A new example without a timestamp gets +∞, for the caller to replace.
         """
         database = cast(Database, base or self.template)
-        node_types, _, rows, added = _insert(database.node_types, dataset.nodes)
+        node_types, tables, rows, added = _insert(database.node_types, dataset.nodes)
         for name, ids in added.items():
             if len(ids) and node_types[name].encoding.table:
                 log.warning(
                     "%s ids of %s are in no table, such as %r. They become rows without features.",
                     *(f"{len(ids):,}", name, ids[0].as_py()),
                 )
-        return NewDatabase(replace(database, node_types=node_types), rows)
+        database = replace(database, node_types=node_types)
+        return NewDatabase(with_new_entities_in_time(database, tables, rows), rows)
 
 
 def _empty_types(tables: Sequence[NodeData]) -> dict[str, Nodes]:
@@ -171,7 +172,7 @@ def _keys_to_add(
             if parent in implicit or data.settings.unknown_nodes == "add":
                 keys = data.foreign_key(column).distinct
                 keys = keys.filter(index_of(keys, node_types[parent].ids) < 0)
-                unknown[parent].append(keys.filter(~_is_null(data, keys, node_types[parent])))
+                unknown[parent].append(keys.filter(~_null_test(data, node_types[parent])(keys)))
     return {name: sorted_unique(pa.concat_arrays(parts)) for name, parts in unknown.items()}
 
 
@@ -185,13 +186,11 @@ def _resolve_foreign_keys(
     links = {}
     for name, parent in data.settings.links.items():
         column = data.foreign_key(name)
-        keys, codes = column.factorised
-        rows = index_of(keys, node_types[parent].ids).astype(np.int32, copy=False)
-        is_unknown = rows < 0
-        is_unknown[is_unknown] = ~_is_null(data, keys.filter(is_unknown), node_types[parent])
-        is_unknown = is_unknown[codes]
+        rows, is_unknown = find_rows(
+            column, node_types[parent].ids, _null_test(data, node_types[parent])
+        )
         check_unknown_keys([column], [is_unknown], [parent], data.settings.unknown_nodes, "row")
-        links[name] = Link(parent, rows[codes])
+        links[name] = Link(parent, rows.astype(np.int32, copy=False))
         if count := (is_unknown if data.origin == "nodes" else links[name].rows < 0).sum():
             noun = "keys" if data.origin == "nodes" else "rows"
             message = "%s: %s %s name no %s, and are dropped."
@@ -205,10 +204,11 @@ def _resolve_foreign_keys(
     return replace(data, table=data.table.take(np.flatnonzero(resolved))), links
 
 
-def _is_null(data: NodeData, unmatched_keys: pa.Array, parent: Nodes) -> np.ndarray:
+def _null_test(data: NodeData, parent: Nodes) -> KeyTest:
+    """Return the test of whether a foreign key that matches no row is null."""
     # 0 may be a real id if no table lists the ids, and it may reveal edges that count from 0.
     has_placeholders = data.origin != "edges" and parent.encoding.table
-    return (denotes_no_row if has_placeholders else is_null_key)(unmatched_keys)
+    return denotes_no_row if has_placeholders else is_null_key
 
 
 def _with_labels(nodes: Nodes, data: NodeData, dated: bool, within: float) -> Nodes:

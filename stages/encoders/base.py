@@ -46,6 +46,10 @@ class ColumnEncoder(Strict):
         codes = column.factorised.codes[mask]
         return bool((codes == codes[:1]).all())
 
+    def extended(self, refitted: Self) -> Self:
+        """Add the features that an encoder of more rows has, without changing the old ones."""
+        return self
+
 
 class ScalarEncoder(ColumnEncoder):
     """Encodes a number x as z = (asinh((x − centre) / spread) − mean) / scale.
@@ -81,6 +85,9 @@ class ScalarEncoder(ColumnEncoder):
             lacks=len(present) < len(values),
             **fields,
         )
+
+    def extended(self, refitted: Self) -> Self:
+        return self.model_copy(update={"lacks": self.lacks or refitted.lacks})
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """Map (n,) values to z and any missing-value indicator."""

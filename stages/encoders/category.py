@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..io.table import Column
-from .terms import VocabularyEncoder, folded_terms, frequent_terms, multi_hot
+from .terms import VocabularyEncoder, extended_vocabulary, folded_terms, frequent_terms, multi_hot
 
 MAX_CATEGORIES = 1000
 
@@ -25,6 +25,10 @@ class CategoryEncoder(VocabularyEncoder):
     def from_column(cls, column: Column) -> Self:
         categories, n_cut = frequent_terms(folded_terms(column), MAX_CATEGORIES)
         return cls(categories=categories, n_cut=n_cut)
+
+    def extended(self, refitted: Self) -> Self:
+        categories = extended_vocabulary(self.categories, refitted.categories)
+        return self.model_copy(update={"categories": categories})
 
     def look_up(self, column: Column) -> sparse.csr_array:
         count = len(column.values)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from abc import abstractmethod
 from decimal import Decimal
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy import sparse
 
 from ..io.ids import ZERO_FRACTION
 from ..io.numbers import MISSING
-from ..io.table import Column, quoted
+from ..io.table import TEXT, Column, quoted
 from .base import ColumnEncoder
 
 MAX_VOCABULARY = 5000
@@ -99,19 +100,30 @@ def folded_terms(column: Column) -> pa.Array:
 
 
 def multi_hot(rows: np.ndarray, terms: Column, vocabulary: list[str], n: int) -> sparse.csr_array:
-    """Return (n, vocabulary) indicators, given each term's row. An exact match takes precedence."""
-    exact = {term: index for index, term in enumerate(vocabulary)}
-    equivalent = {_canonical(term.lower()): index for term, index in reversed(exact.items())}
+    """Return (n, vocabulary) indicators, given each term's row."""
     values, codes = terms.factorised
-    spellings = zip(values.to_pylist(), compute.utf8_lower(values).to_pylist(), strict=True)
-    index_of_value = [
-        exact[value] if value in exact else exact.get(lower, equivalent.get(_canonical(lower), -1))
-        for value, lower in spellings
-    ]
-    columns = np.array(index_of_value, int)[codes]
+    columns = _term_indices(values, vocabulary)[codes]
     known = columns >= 0
     ones = (np.ones(known.sum(), bool), (rows[known], columns[known]))
     return sparse.csr_array(ones, shape=(n, len(vocabulary))).astype(float)
+
+
+def extended_vocabulary(vocabulary: list[str], terms: list[str]) -> list[str]:
+    """Append the terms that no term of the vocabulary stands for yet."""
+    is_new = _term_indices(pa.array(terms, TEXT), vocabulary) < 0
+    return [*vocabulary, *compress(terms, is_new)]
+
+
+def _term_indices(terms: pa.Array, vocabulary: list[str]) -> np.ndarray:
+    """Return each term's index in the vocabulary, or −1. An exact match takes precedence."""
+    exact = {term: index for index, term in enumerate(vocabulary)}
+    equivalent = {_canonical(term.lower()): index for term, index in reversed(exact.items())}
+    spellings = zip(terms.to_pylist(), compute.utf8_lower(terms).to_pylist(), strict=True)
+    indices = [
+        exact[term] if term in exact else exact.get(lower, equivalent.get(_canonical(lower), -1))
+        for term, lower in spellings
+    ]
+    return np.array(indices, int)
 
 
 def _canonical(value: str) -> Decimal | str:

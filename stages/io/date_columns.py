@@ -4,7 +4,7 @@ from .dates import DATE
 from .numbers import NUMBER, holds_fractions, parse_numbers
 from .table import Column
 from .times import compact_date_formats, distinct_sample, holds_day_numbers, unix_unit
-from .vocabulary import names_matching, normalise_name, split_camel_case
+from .vocabulary import names_matching, split_camel_case
 
 # Patterns of column names: any time, a birth date, a row's creation, and a later change.
 TIME_NAME = r"(.* )?(date|time|datetime|timestamp|ts|day|when|at|on|created|issued|sent)( .*)?"
@@ -17,6 +17,12 @@ UPDATE_NAME = (
     r"(.* )?(last|latest|updat|modif|clos|end|due|cancel|expir|delet|churn|deliver)\w*( .*)?"
 )
 ANY_TIME_NAME = f"{TIME_NAME}|{CREATION_NAME}|{UPDATE_NAME}"
+# Incomes and postcodes look like day numbers too, so the last word must be a time in the singular,
+# and follow no preposition: `start` is a time, unlike `start salary`, `orders` and `pay at start`.
+DAY_NUMBER_NAME = (
+    r"(.* )?(date|datetime|timestamp)( .*)?|(valid|effective) (from|to)|from|to"
+    rf"|(?!.* (at|on|per|when|to) |.*\w\ws$)(.* )?(?=\w+$)({ANY_TIME_NAME}|since|until|week|month)"
+)
 
 
 def is_named(pattern: str, name: str) -> bool:
@@ -48,11 +54,7 @@ def holds_dates(column: Column) -> bool:
 
 def holds_spreadsheet_dates(column: Column) -> bool:
     """Check for day numbers such as 45123, among other dates or in a column named as a time."""
-    # The last word says what a column is: `start` is a time, and `starting salary` is not.
-    last_word = normalise_name(split_camel_case(column.name)).rpartition(" ")[2]
-    has_time_name = is_named(TIME_NAME, column.name) or is_named(
-        rf"{ANY_TIME_NAME}|since|from|to|until|week|month", last_word
-    )
+    has_time_name = is_named(DAY_NUMBER_NAME, column.name)
     if not has_time_name and (column.is_numeric or holds_fractions(column)):
         return False
     values = distinct_sample(column)

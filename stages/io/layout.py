@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .numbers import MISSING
 from .vocabulary import normalise_name
 
 SPACES = " "
@@ -96,11 +97,9 @@ def _find_header(rows: list[Row], data: list[Row], names: set[str]) -> Row:
 
 def _starts_with_groups(rows: list[Row]) -> bool:
     """Check for a row that names groups of columns, with gaps or repeats, above the header."""
-    if (
-        len(rows) < 3
-        or len({"", *rows[0].cells[1:]}) == len(rows[0].cells)
-        or not all(rows[1].cells)
-    ):
+    if len(rows) < 3 or len({"", *rows[0].cells[1:]}) == len(rows[0].cells):
+        return False
+    if any(re.fullmatch(MISSING, cell, re.IGNORECASE) for cell in rows[1].cells):
         return False
     columns = zip(*(row.cells for row in rows[1:]), strict=True)
     has_digits = ([bool(re.search(r"\d", cell)) for cell in column] for column in columns)

@@ -70,7 +70,9 @@ def stack_parts(path: str, parts: Sequence[Table]) -> Table:
             )
     spellings = {normalise_name(name): name for name in parts[0].names}
     contents = [
-        part.content.rename_columns([spellings[normalise_name(name)] for name in part.names])
+        part.content
+        if part.names == parts[0].names
+        else part.content.rename_columns([spellings[normalise_name(name)] for name in part.names])
         for part in parts
     ]
     offsets = list(accumulate((int(part.rows.max(initial=0)) for part in parts[:-1]), initial=0))

@@ -4,6 +4,7 @@ import re
 
 RULE = re.compile(rb"[-=+|:;, \t]*(--|==|\|:?-:?\|)[-=+|:;, \t]*")
 TRAILER = rb"\(\d+ [^()\r\n]+\)|\d+ rows? (?:in set|selected).*?|Completion time: .*?|```\w*"
+QUOTED_CELL = rb'(?<![^\n,;\t])(?:"[^"]*")+'
 # Rules are looked for in this many lines, and a trailer without rules in this many last bytes.
 HEAD_LINES = 10
 TAIL_BYTES = 200
@@ -19,10 +20,11 @@ def without_rules(utf8: bytes) -> bytes:
         if RULE.fullmatch(line) and not b"".join(head[:index]).count(b'"') % 2
     ]
     alternatives = b"|".join([*map(re.escape, rules), TRAILER])
-    pattern = re.compile(rb"(?m)^(?:%s)[ \t]*(?=\r?$)" % alternatives)
-    if not pattern.search(utf8, 0 if rules else max(0, len(utf8) - TAIL_BYTES)):
+    unwanted = rb"^(?:%s)[ \t]*(?=\r?$)" % alternatives
+    if not (rules or re.search(unwanted, utf8[-TAIL_BYTES:].rpartition(b'"')[2], re.MULTILINE)):
         return utf8
-    utf8 = pattern.sub(b"", utf8)
+    # A quoted cell may hold such lines too. It is matched as a whole, and kept.
+    utf8 = re.sub(rb"(?m)(%s)|%s" % (QUOTED_CELL, unwanted), rb"\1", utf8)
     if rules and rules[-1].startswith((b"|", b"+")):  # The table has a border.
         return re.sub(rb"(?m)^\||\|[ \t]*(?=\r?$)", b"", utf8)
     if rules and re.fullmatch(rb"-+( +-+)+", rules[-1]):  # The rule marks columns of fixed width.

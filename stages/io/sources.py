@@ -211,9 +211,14 @@ class DiscoveredTable(NamedTuple):
 
 
 def discover_tables(
-    paths: Sequence[str] | Mapping[str, str], file_options: Mapping[str, Any]
+    paths: Sequence[str] | Mapping[str, str],
+    file_options: Mapping[str, Any],
+    left_out: Collection[str],
 ) -> dict[str, DiscoveredTable]:
-    """Find the tables, by name. `file_options` are `TableFile` settings that apply to them all."""
+    """Find the tables, by name. `file_options` are `TableFile` settings that apply to them all.
+
+    A file whose name is in `left_out` is not opened, and is not a part of another table.
+    """
     settings_for = partial(settings_from, TableFile, file_options)
     if isinstance(paths, Mapping):
         return {name: DiscoveredTable(settings_for(path=path)) for name, path in paths.items()}
@@ -229,7 +234,7 @@ def discover_tables(
 
     candidates = [path for location in paths for path in _candidates(location)]
     tables = _only_tables(candidates, explicit=list(map(Path, paths)))
-    for name, path in _join_parts(tables, settings_for):
+    for name, path in _join_parts(tables, settings_for, left_out):
         if is_sqlite(path):
             for name, keys in declared_keys(path).items():
                 add(name, DiscoveredTable(settings_for(path=path, table=name), keys))
@@ -259,14 +264,16 @@ def _only_tables(paths: list[Path], explicit: Collection[Path] = ()) -> list[Pat
     return list(filter(is_table.get, paths))
 
 
-def _join_parts(paths: list[Path], settings_for: Callable[..., TableFile]) -> list[tuple[str, str]]:
+def _join_parts(
+    paths: list[Path], settings_for: Callable[..., TableFile], left_out: Collection[str]
+) -> list[tuple[str, str]]:
     """Return each table's name and path. The path of a table in numbered parts is a pattern."""
     stems = {
         path: Path(path.stem).stem if path.suffix in COMPRESSIONS else path.stem for path in paths
     }
     tables = {str(path): stem for path, stem in stems.items()}
     groups = defaultdict(list)
-    for path in filter(Path.is_file, paths):
+    for path in (path for path in paths if path.is_file() and stems[path] not in left_out):
         groups[path.parent, *PART_NUMBER.split(path.name)].append(path)
     for files in (files for files in groups.values() if files[1:] and not is_sqlite(files[0])):
         name = common_name(stems[files[0]], files[0].parent)

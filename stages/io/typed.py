@@ -59,7 +59,7 @@ def read_parquet(path: str) -> Table:
     groups = (footer.row_group(i) for footer in footers for i in range(footer.num_row_groups))
     require_table_fits(path, sum(group.total_byte_size for group in groups))
     parts = [_read_part(file, path) for file in files]
-    content = concatenate(parts) if len(parts) > 1 else parts[0]
+    content = concatenate(parts)
     # Parquet has no categorical type, but Arrow's writers store their own schema in the footer.
     stored = (footers[0].metadata or {}).get(b"ARROW:schema")
     schema = pa.ipc.read_schema(pa.py_buffer(b64decode(stored))) if stored else content.schema
@@ -160,6 +160,8 @@ def with_partitions(part: pa.Table, file: Path, root: str) -> pa.Table:
 
 def concatenate(parts: list[pa.Table]) -> pa.Table:
     """Stack parts whose columns and types may differ."""
+    if all(part.schema == parts[0].schema for part in parts):  # Only these may repeat a name.
+        return pa.concat_tables(parts)
     # Arrow promotes mixed units to the finest, so nanoseconds are truncated against overflow.
     fields = [field for part in parts for field in part.schema]
     coarse_names = {field.name for field in fields if getattr(field.type, "unit", "") == "us"}

@@ -7,6 +7,7 @@ from functools import lru_cache
 import pyarrow as pa
 
 from ..errors import GraphmillError
+from ..io.date_columns import is_named
 from ..io.edge_tables import endpoints_by_name
 from ..io.ids import NO_IDS, match_rate
 from ..io.numbers import holds_fractions
@@ -21,10 +22,9 @@ from ..io.vocabulary import (
     word_stems,
 )
 from ..settings.tables import EdgeTable
-from .timestamps import is_named
 
-KEY_NAME = r"(.* )?(id|key|uuid|guid|code|no|nr|ref)|\w{3,}id"
 KEY_WORDS = {"id", "key", "uuid", "guid", "code", "no", "nr", "ref"}
+KEY_NAME = rf"(.* )?({'|'.join(KEY_WORDS)})|\w{{3,}}id"
 ORDINARY_WORDS_IN_ID = (
     r"(.* )?(paid|valid|invalid|void|grid|liquid|solid|fluid|hybrid|rapid|acid|covid|bid)"
 )
@@ -32,6 +32,7 @@ ORDINARY_WORDS_IN_ID = (
 MIN_MATCH_RATE = 0.5
 # A column with less than this fraction of a rival's distinct values is not the id column.
 MIN_DISTINCT_FRACTION = 0.9
+LEADING_COLUMNS = 3
 
 
 def is_key_name(name: str) -> bool:
@@ -51,7 +52,10 @@ def infer_primary_key(name: str, table: Table) -> str | None:
 
 
 def could_be_key(column: Column) -> bool:
-    return column.is_scalar and not holds_fractions(column)
+    """Rule out lists and measurements. A leading column of decimals may hold ids, as arXiv's do."""
+    index = column.table.content.schema.get_field_index(column.name)
+    may_be_decimal = index < LEADING_COLUMNS or is_key_name(column.name)
+    return column.is_scalar and (may_be_decimal or not holds_fractions(column))
 
 
 @lru_cache(maxsize=2**16)

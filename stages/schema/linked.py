@@ -1,5 +1,6 @@
 """Inferring the schema of linked tables, such as a database export: its target and its features."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ..data.keys import is_null_key
 from ..errors import GraphmillError, as_question, ask, stop_for_answers, unknown
+from ..io.date_columns import is_named
 from ..io.numbers import holds_fractions
 from ..io.sources import DiscoveredTable, Sources, discover_tables, read_table
 from ..io.table import Column, Table
@@ -25,7 +27,6 @@ from .linked_table import LinkedTable, Tables
 from .options import FILE_OPTIONS, NONE, InitOptions
 from .relational import ask_about_unknown_keys, infer_keys_and_timestamps, is_referenced
 from .result import InferredSchema, InferredTable, detected_format
-from .timestamps import is_named
 
 # A foreign key to a table of at most this many rows, such as statuses, is also a category.
 MAX_LOOKUP_ROWS = 200
@@ -37,7 +38,7 @@ LABEL_TABLE_NAME = r"(.* )?(label|target)s?( .*)?"
 def infer_linked_tables(
     paths: Sequence[str] | Mapping[str, str], options: InitOptions, sources: Sources
 ) -> InferredSchema:
-    files = discover_tables(paths, options.explicit(*FILE_OPTIONS, "missing"))
+    files = discover_tables(paths, options.explicit(*FILE_OPTIONS, "missing"), options.leave_out)
     tables = _read_tables(files, options, sources)
     contents = {name: table.table for name, table in tables.items()}
     unreadable = files.keys() - contents.keys() - {*options.leave_out}
@@ -198,7 +199,7 @@ def _target_table(
         )
     keys = nodes.settings.model_dump(include=set(TargetTable.model_fields), exclude_defaults=True)
     keys |= {"type": entity, "id": column, "within": within, "features": list(kinds)}
-    if within == "0":  # the label is known at once, so later examples may read it
+    if re.fullmatch(r"0\D*", within):  # the label is known at once, so later examples may read it
         keys.setdefault("known_after", within)
     keys["kinds"] = {name: kind for name, kind in nodes.settings.kinds.items() if name in kinds}
     return replace(nodes, settings=parse_settings(TargetTable, keys), kinds=kinds)  # type: ignore[arg-type]

@@ -15,8 +15,6 @@ from ..io.vocabulary import names_matching
 from ..settings.tables import KEY_JOINER
 from ..settings.times import DAY
 
-__all__ = ["is_named"]
-
 # The name of the end of a period of validity.
 END_NAME = r"(.* )?(to|until|thru|end|ends|ended)( .*)?"
 # A numeric column with such a name may hold time steps in an arbitrary unit.

@@ -4,7 +4,6 @@ In every function, `y` holds the (k, c) encoded labels of k training examples.
 """
 
 import numpy as np
-from scipy import sparse
 
 from ..graph.record import FeatureMatrix
 from ..ops.cpu.jit import kernel
@@ -56,12 +55,6 @@ def linear_residuals(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return the part of y that a ridge regression on (k, f) features leaves unexplained."""
     x, y = _standardised(x.astype(np.float64)), y - y.mean(axis=0)
     return y - x @ np.linalg.solve(x.T @ x + x.shape[1] * np.eye(x.shape[1]), x.T @ y)
-
-
-def row_means(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Scale each non-empty row of a non-negative matrix to sum to 1."""
-    sums = matrix.sum(axis=1)
-    return sparse.csr_array(sparse.diags_array(1 / np.where(sums > 0, sums, 1)) @ matrix)
 
 
 def quantile_bins(x: np.ndarray) -> np.ndarray:

@@ -237,3 +237,15 @@ def test_structure_of_a_star():
     assert_close(hub[:8], [*np.log([4, 4, 4, 2]), 0, 0, 0, 1], 1e-3)
     assert_close(leaf[:8], [*np.log([2, 2, 2, 4]), 0, 0, 1, 0], 1e-3)
     assert alone.nonzero()[0].tolist() == [5]
+
+
+@pytest.mark.parametrize("kind", ["category", "tags", "text"])
+def test_an_extended_encoder_keeps_its_old_features(kind):
+    cells = ["co"] * 10 + ["red fox"] * 10 + ["CO"] * 10 + ["red hen"] * 10
+    fit = encoder_class(kind).fit
+    old = fit(column(cells), np.arange(40) < 20)
+    new = old.extended(fit(column(cells), np.ones(40, bool)))
+    assert new.width == old.width + 1
+    features = new.transform(column(cells)).toarray()
+    assert_close(features[:, :-1], old.transform(column(cells)).toarray())
+    assert features[:, -1].nonzero()[0].tolist() == list(range(30, 40))

@@ -326,3 +326,17 @@ def test_faults_in_several_tables_are_named_together(shop):
     questions = init(export(shop), *CHURN, succeeds=False)
     for part in ("'?!' is not a date", "is also the id in row 2", "--date-format", "--decimal"):
         assert part in questions
+
+
+def test_ids_may_look_like_decimals(shop):
+    numbers = {number: f"1704.{7 * number + 1:05}" for number in shop["customers"].id}
+    shop["customers"]["id"] = ids = shop["customers"].id.map(numbers)
+    shop["orders"]["customer_id"] = shop["orders"].customer_id.map(numbers)
+    init(export(shop), *CHURN)
+    assert written_links() == SHOP_LINKS
+
+    papers = pd.DataFrame({"paper": ids, "topic": ["a", "b"] * (N_CUSTOMERS // 2)})
+    citations = pd.DataFrame({"citing": ids[1:].to_numpy(), "cited": ids[:-1].to_numpy()})
+    export({"papers": papers, "citations": citations}, ".")
+    command("init", "papers.csv", "citations.csv", "--label", "topic", "--force")
+    assert "id: paper" in Path("study.yaml").read_text("utf-8")

@@ -319,6 +319,13 @@ def test_day_numbers_of_a_spreadsheet_are_dates(spell):
     assert init(tables, *CHURN) == expected
 
 
+@pytest.mark.parametrize("name", ["income_at_signup", "pay_per_month", "salary_from", "purchases"])
+def test_amounts_in_the_range_of_day_numbers_stay_numbers(name):
+    tables = shop()
+    tables["orders"][name] = 28_000 + 997 * (tables["orders"].index % 25)
+    assert f"{name} (number)" in init(tables, *CHURN)
+
+
 def test_day_numbers_under_any_other_name_are_asked_about():
     tables = shop()
     tables["customers"]["cohort"] = day_numbers(tables["customers"].pop("joined"))
@@ -338,6 +345,16 @@ def test_new_rows_may_have_day_numbers_but_no_placeholder():
     )
     with pytest.raises(graphmill.GraphmillError, match="placeholder"):
         model.predict({"orders": new[:1].assign(placed="2052-01-01")})
+
+
+@pytest.mark.slow
+def test_entities_with_a_month_are_dated_in_new_rows_as_in_training():
+    tables = shop(200, 1200)
+    tables["customers"]["joined"] = tables["customers"].joined.dt.strftime("%Y-%m")
+    model = fit_trees(tables, *CHURN)
+    pd.testing.assert_frame_equal(
+        model.predict(tables), model.predict({"orders": tables["orders"]})
+    )
 
 
 def test_a_column_of_years_dates_a_table_of_summaries():

@@ -11,6 +11,8 @@ import yaml
 from support.commands import graphmill as command
 
 import graphmill
+from graphmill.io.sources import read_table
+from graphmill.settings.tables import TableFile
 
 QUESTION = ("--any", "orders", "--within", "30d")
 UUID = "1b4e28ba-2fa1-11d2-883f-0016d3cca427"
@@ -233,3 +235,32 @@ def test_a_duckdb_file_is_named_with_a_remedy(orders):
     printed = command("init", "--tables", "shop.duckdb", *QUESTION, succeeds=False)
     assert "shop.duckdb is a DuckDB database" in printed
     assert "EXPORT DATABASE" in printed
+
+
+def test_lines_of_a_quoted_cell_are_not_taken_for_a_trailer(tmp_path):
+    bodies = ["Try\n```python\nx = 1\n```\n(3 votes)\nThanks"] * 3
+    path = tmp_path / "posts.csv"
+    pd.DataFrame({"id": [1, 2, 3], "body": bodies}).to_csv(path, index=False)
+    for trailer in ("", "(3 rows)\n"):
+        path.write_text(path.read_text() + trailer)
+        assert read_table(TableFile(path=str(path)))["body"].cells.to_pylist() == bodies
+
+
+def test_a_first_row_with_a_missing_number_is_not_taken_for_the_header(tmp_path):
+    (path := tmp_path / "people.csv").write_text("name,,age\nann,x,NA\nbob,y,30\ncy,z,40\n")
+    assert read_table(TableFile(path=str(path)))["name"].cells.to_pylist() == ["ann", "bob", "cy"]
+
+
+def test_parts_may_have_trailing_delimiters(orders):
+    expected = plain_summary(orders)
+    for number in range(3):
+        text = orders[200 * number : 200 * number + 200].to_csv(index=False)
+        Path(f"export/orders-{number}.csv").write_text(text.replace("\n", ",,\n"))
+    assert summary() == expected
+
+
+def test_a_numbered_file_can_be_left_out(orders):
+    orders.to_csv("export/orders.csv", index=False)
+    Path("export/log-1.csv").write_text("a,b\n1,2\n1,2,3\n1,2\n")
+    Path("export/log-2.csv").write_text("a,b\n3,4\n")
+    assert ": 600 rows" in init("--leave-out", "log-1")

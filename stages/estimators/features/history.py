@@ -23,6 +23,7 @@ import numpy as np
 from ...encoders.base import ScalarEncoder
 from ...encoders.date import PERIODS
 from ...graph.record import FeatureMatrix
+from ...graph.scaling import l1_normalise
 from ...graph.view import View
 from ...sampling.history import ForeignKey, History, Route, timeline_of
 from ...settings.times import DAY, ticks
@@ -34,7 +35,6 @@ from ...transforms.relevance import (
     quantile_bins,
     rank_columns,
     relevance,
-    row_means,
 )
 from ..boosting import TreeSettings
 from .base import LabelledFeaturiser, TrainingSample
@@ -338,7 +338,7 @@ class FeatureBlocks:
         read: Callable[[np.ndarray], FeatureMatrix],
         limit: int,
     ) -> Iterator[Block]:
-        means = (row_means(members) @ read(rows) for members, rows in summary.memberships())
+        means = (l1_normalise(members) @ read(rows) for members, rows in summary.memberships())
         source, values = self._select(table, part, limit, means)
         is_summed = ~values.is_date if part == "outcomes" else values.is_amount
         blocks = summary.aggregates(lambda rows: values(read(rows)), is_summed)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ...graph.record import Role
 from ...graph.relations import relations_of, to_undirected
+from ...graph.scaling import l1_normalise
 from ...graph.view import View
 from ...nn.decoders import Readout
 from ...storage.artifact import Metadata, add_prefix, select_group
@@ -39,7 +40,6 @@ from ...transforms.relevance import (
     linear_residuals,
     most_relevant,
     relevance,
-    row_means,
 )
 from ..base import GraphCache, State
 from ..boosting import TreeSettings
@@ -110,7 +110,7 @@ class _Selector:
         nodes = sparse.eye_array(task.n_nodes, dtype=np.float32, format="csr")
         if task.graph_index is not None:
             members = sparse.csr_array((nodes.data, (task.graph_index, nodes.indices)))
-            self.pools = [row_means(members[sample.indices])]
+            self.pools = [l1_normalise(members[sample.indices])]
         else:
             ends = task.pairs[sample.indices].T if task.pairing else [sample.indices]
             self.pools = [nodes[end] for end in ends]
@@ -148,7 +148,9 @@ class _Selector:
         relevances[0] = self.relevances(one_hop)
         n_paths = sum(np.diff(self._adjacency.indptr)[pool.indices].sum() for pool in one_hop)
         if n_paths * (1 + view.features.size / len(view.visible)) <= MAX_TWO_HOP_WORK:
-            relevances[1] = self.relevances([pool @ row_means(self._adjacency) for pool in one_hop])
+            relevances[1] = self.relevances(
+                [pool @ l1_normalise(self._adjacency) for pool in one_hop]
+            )
         for index, edges in enumerate(relations, 2):
             relevances[index] = self.relevances(_neighbour_pools(self.pools, edges.to_scipy()))
         relevances[: 2 if omits_relations else None, kept] = 0
@@ -159,7 +161,7 @@ class _Selector:
 def _neighbour_pools(
     pools: list[sparse.csr_array], adjacency: sparse.csr_array
 ) -> list[sparse.csr_array]:
-    return [row_means(pool @ adjacency) for pool in pools]
+    return [l1_normalise(pool @ adjacency) for pool in pools]
 
 
 class NeighbourhoodFeaturiser(LabelledFeaturiser):
