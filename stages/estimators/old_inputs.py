@@ -35,7 +35,7 @@ class OldInputs(Record):
             tables = {
                 name: replace(
                     nodes,
-                    features=_without(nodes.features, self.added[name]),
+                    features=_drop_columns(nodes.features, self.added[name]),
                     encoding=replace(nodes.encoding, columns=self.encoders[name]),
                     outcomes=[column for column in nodes.outcomes if column in self.encoders[name]],
                 )
@@ -45,10 +45,10 @@ class OldInputs(Record):
         # A static view has the features of its node types side by side.
         starts = dict(zip(self.widths, np.cumsum([0, *self.widths.values()]), strict=False))
         added = [starts[name] + index for name in starts for index in self.added[name]]
-        return replace(view, features=_without(view.features, added))
+        return replace(view, features=_drop_columns(view.features, added))
 
 
-def _without(features: FeatureMatrix, columns: list[int]) -> FeatureMatrix:
+def _drop_columns(features: FeatureMatrix, columns: list[int]) -> FeatureMatrix:
     if not columns:
         return features
     subset = features[:, np.delete(np.arange(features.shape[1]), columns)]

@@ -157,7 +157,9 @@ class Trial:
         If that is far better than before, the old validation was misled by the lack of those
         features. The new state is then kept, and its number of epochs is returned.
         """
-        if not (self.extends_encoders and self.extension and _has_common_addition(*self.extension)):
+        if not (
+            self.extends_encoders and self.extension and _has_frequent_new_feature(*self.extension)
+        ):
             return None
         roles = np.minimum(self.split.roles, Role.TRAIN).astype(np.int8)
         held_out = np.flatnonzero(self.split.roles >= Role.VALIDATION)
@@ -293,7 +295,7 @@ class Trial:
         }
 
 
-def _has_common_addition(graph: Graph, old_inputs: OldInputs) -> bool:
+def _has_frequent_new_feature(graph: Graph, old_inputs: OldInputs) -> bool:
     additions = (graph.node_types[name].features[:, ids] for name, ids in old_inputs.added.items())
     return any(column_nonzeros(x).max(initial=0) >= MIN_ADDED_ROWS for x in additions)
 

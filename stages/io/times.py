@@ -157,7 +157,7 @@ def _parse_times(column: Column, training: TimeFormat | None) -> Timestamps:
     sample = distinct_sample(column)
     if not len(sample.cells):
         return Timestamps(np.full(len(column.values), np.nan), known)
-    is_calendar = _are_numbers_of_dates(sample, training)
+    is_calendar = _holds_years_or_day_numbers(sample, training)
     if packed := None if is_calendar else _choose_packed_format(sample, known):
         column = _restore_leading_zeros(column)
         column = replace(column, table=replace(column.table, date_format=packed))
@@ -173,7 +173,7 @@ def _parse_times(column: Column, training: TimeFormat | None) -> Timestamps:
     )
 
 
-def _are_numbers_of_dates(sample: Column, training: TimeFormat | None) -> bool:
+def _holds_years_or_day_numbers(sample: Column, training: TimeFormat | None) -> bool:
     """Check for day numbers, or for years where dates are expected. Other years are numbers."""
     if sample.matches(YEAR).all():
         return training.dated if training else sample.table.date_format == "%Y"

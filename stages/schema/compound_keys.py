@@ -5,7 +5,7 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from ..io.ids import match_rate
+from ..io.ids import are_ascending, match_rate
 from ..io.table import Table
 from ..settings.tables import KEY_JOINER
 from .foreign_keys import MIN_MATCH_WITHOUT_NAME
@@ -74,7 +74,8 @@ def infer_compound_key(table: LinkedTable) -> str | None:
 def widen_primary_key(table: LinkedTable) -> str | None:
     """Extend an id that restarts within another column, as `line_no` does in each order."""
     key = str(table.key)
-    if len(table.table[key].distinct) > 0.75 * len(table.table):
+    column = table.table[key]
+    if are_ascending(column.cells) or len(column.distinct) > 0.75 * len(table.table):
         return key
     pairs = (pair for pair in combinations(_key_columns(table), 2) if key in pair)
     return next(_unique_pairs(table.table, pairs), key)

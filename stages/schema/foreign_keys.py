@@ -35,7 +35,7 @@ MAX_ROOT_FRACTION = 0.2
 PREPOSITIONS = {"by", "to", "via", "for", "of", "with"}
 
 
-class Fit(IntEnum):
+class Match(IntEnum):
     """How well a column's values fit a table's keys, if they are among them."""
 
     ENUMERATION = 1  # only the first few keys
@@ -56,6 +56,10 @@ class Parent:
     def column(self) -> Column:
         return self.table.table[self.key]
 
+    @property
+    def entity(self) -> set[str]:
+        return entity_of(self.table.name)
+
     @cached_property
     def integers(self) -> np.ndarray | None:
         return _as_int64(self.column.cells)
@@ -69,29 +73,32 @@ def infer_foreign_key(table: LinkedTable, column: Column, parents: list[Parent])
     if not could_be_key(column):
         return None
     name = column.name
-    values = column.sample(SAMPLE_ROWS).distinct
-    values = values.filter(~is_null_key(values))
+    values = _sampled_keys(column)
     others = [parent for parent in parents if parent.table is not table]
     for parent in (key for other in others for key in _alternate_keys(column, other)):
-        is_named = _entity(parent) <= entity_of(name)
-        if _fit(values, parent, MIN_MATCH_WITH_NAME if is_named else MIN_MATCH_WITHOUT_NAME):
-            # Beside a column of the table's ids, this one is a mere copy.
-            is_copy = any(_names_ids(other, parent) for other in table.table.named if other != name)
+        is_named = parent.entity <= entity_of(name)
+        if _grade(values, parent, MIN_MATCH_WITH_NAME if is_named else MIN_MATCH_WITHOUT_NAME):
+            is_copy = _has_other_key(table, name, parent)
             return None if is_copy or repeated_keys(parent.column).any() else parent
     for parent in others:
         # Such a name leaves no doubt, so keys that match nothing are an error to report.
         if len(values) and _names_ids(name, parent):
             return parent
     if name == table.key or normalise_name(name) == "id":
-        named = (parent for parent in others if entity_of(name) == _entity(parent))
-        return next((p for p in named if _fit(values, p, MIN_MATCH_WITH_NAME)), None)
-    candidates, is_clear = _by_name(name, values, parents if _has_role(name) else others), True
+        named = (parent for parent in others if entity_of(name) == parent.entity)
+        return next((p for p in named if _grade(values, p, MIN_MATCH_WITH_NAME)), None)
+    candidates = _parents_by_name(name, values, parents if _has_role(name) else others)
+    is_clear = not _is_plural(name) or _holds_codes(column)
     if not candidates and entity_of(name) != entity_of(table.name):
-        candidates, is_clear = _by_values(table, column, values, parents)
+        candidates, is_clear = _parents_by_values(table, column, values, parents)
         is_clear = is_clear and not _is_polymorphic(table, name)
     if candidates and not (is_clear and len(candidates) == 1):
-        answers = [*candidates, None]
-        answers = [None, *candidates] if _is_polymorphic(table, name) else answers
+        # The first answer is the best guess.
+        is_second_key = not _has_role(name) and all(
+            _has_other_key(table, name, p) for p in candidates
+        )
+        is_unlikely = is_second_key or _is_plural(name) or _is_polymorphic(table, name)
+        answers = [None, *candidates] if is_unlikely else [*candidates, None]
         remedies = (f"`link: {table.name}.{name}={answer or 'none'}`" for answer in answers)
         ask(
             f"{column.title} may hold the ids of {' or '.join(map(str, candidates))}. Say which "
@@ -101,14 +108,24 @@ def infer_foreign_key(table: LinkedTable, column: Column, parents: list[Parent])
     return next(iter(candidates), None)
 
 
+def _sampled_keys(column: Column) -> pa.Array:
+    values = column.sample(SAMPLE_ROWS).distinct
+    return values.filter(~is_null_key(values))
+
+
 def _names_ids(name: str, parent: Parent) -> bool:
     is_id = ends_in_id(name) or normalise_name(name) == normalise_name(str(parent.table.key))
-    return is_id and bool(entity_of(name)) and entity_of(name) == _entity(parent)
+    return is_id and bool(entity_of(name)) and entity_of(name) == parent.entity
+
+
+def _has_other_key(table: LinkedTable, name: str, parent: Parent) -> bool:
+    """Check whether a column other than `name` is named after the parent's ids."""
+    return any(_names_ids(other, parent) for other in table.table.named if other != name)
 
 
 def _alternate_keys(column: Column, parent: Parent) -> Iterator[Parent]:
     """Yield the columns that a name points to: `customer_no` to `no`, or `email` to `email`."""
-    words, entity = set(name_words(column.name)), _entity(parent)
+    words, entity = set(name_words(column.name)), parent.entity
     for name in (name for name in parent.table.table.named if name != parent.key):
         other = Parent(parent.table, name)
         is_shared = name == column.name and _holds_codes(column)
@@ -125,19 +142,20 @@ def _is_many_to_one(column: Column, referenced: Column) -> bool:
 def _holds_codes(column: Column) -> bool:
     if column.is_numeric or column.is_temporal:
         return False
-    values = column.sample(SAMPLE_ROWS).distinct
-    values = values.filter(~is_null_key(values))
+    values = _sampled_keys(column)
     return len(values) > 2 and full_match(values, rf"[-+\d.,]+|{DATE}").mean() < 0.5
 
 
-def _by_name(name: str, values: pa.Array, parents: list[Parent]) -> list[Parent]:
+def _parents_by_name(name: str, values: pa.Array, parents: list[Parent]) -> list[Parent]:
     """List the tables that a name points to and whose keys fit."""
     words = [word for word in name_words(name) if word not in KEY_WORDS]
     is_reference = is_key_name(name) or _has_role(name)
     lengths = {parent: _matching_words(words, parent, is_reference) for parent in parents}
-    fits = {p: fit for p in parents if lengths[p] and (fit := _fit(values, p, MIN_MATCH_WITH_NAME))}
+    fits = {
+        p: fit for p in parents if lengths[p] and (fit := _grade(values, p, MIN_MATCH_WITH_NAME))
+    }
     if not ends_in_id(name):  # `item_no` may number an order's items, and `orders` count orders
-        least = Fit.LOW if is_reference else Fit.HIGH
+        least = Match.LOW if is_reference else Match.HIGH
         fits = {parent: fit for parent, fit in fits.items() if fit >= least}
     longest = max((lengths[parent] for parent in fits), default=0)
     return [parent for parent in fits if lengths[parent] == longest]
@@ -149,10 +167,10 @@ def _matching_words(words: list[str], parent: Parent, is_reference: bool) -> flo
     The last noun says what a name refers to: `owner_user_id` is a user, but `user_type_id` is not.
     """
     if not is_reference:
-        return len(words) * (set(words) == _entity(parent))
+        return len(words) * (set(words) == parent.entity)
     for end in range(len(words), 0, -1):
         # A table such as dim_customer is also named by its key, but with less weight.
-        for entity, weight in ((_entity(parent), 1), (entity_of(parent.key), 0.9)):
+        for entity, weight in ((parent.entity, 1), (entity_of(parent.key), 0.9)):
             if entity and set(words[:end][-len(entity) :]) == entity:
                 return len(entity) * weight
         if not _is_role(noun := words[end - 1]):
@@ -161,7 +179,7 @@ def _matching_words(words: list[str], parent: Parent, is_reference: bool) -> flo
     return 0
 
 
-def _by_values(
+def _parents_by_values(
     table: LinkedTable, column: Column, values: pa.Array, parents: list[Parent]
 ) -> tuple[list[Parent], bool]:
     """List the tables whose keys fit a column that names none, and say whether that is clear."""
@@ -173,24 +191,24 @@ def _by_values(
     for parent in parents:
         has_same_name = normalise_name(name) == normalise_name(parent.key)
         min_match = MIN_MATCH_WITH_NAME if has_same_name else MIN_MATCH_WITHOUT_NAME
-        if fit := _fit(values, parent, min_match):
+        if fit := _grade(values, parent, min_match):
             fits[parent] = fit
     own = next((parent for parent in fits if parent.table is table), None)
     if own and column.cells.equals(own.column.cells):
         return [], False
-    if significant := [parent for parent, fit in fits.items() if fit == Fit.SIGNIFICANT]:
+    if significant := [parent for parent, fit in fits.items() if fit == Match.SIGNIFICANT]:
         return significant, True
     if not has_role:
-        return [p for p, fit in fits.items() if fit >= Fit.HIGH and p is not own], False
+        return [p for p, fit in fits.items() if fit >= Match.HIGH and p is not own], False
     if own and _is_tree(column, own):
         return [own], True
-    least = Fit.ENUMERATION if is_key_name(name) or _ends_in_preposition(name) else Fit.LOW
+    least = Match.ENUMERATION if is_key_name(name) or _ends_in_preposition(name) else Match.LOW
     candidates = sorted((p for p in fits if fits[p] >= least), key=lambda p: len(p.table.table))
-    whole = [parent for parent in candidates if fits[parent] == Fit.WHOLE]
+    whole = [parent for parent in candidates if fits[parent] == Match.WHOLE]
     return whole if whole == [own] else candidates, bool(whole)
 
 
-def _fit(values: pa.Array, parent: Parent, min_match: float) -> Fit | None:
+def _grade(values: pa.Array, parent: Parent, min_match: float) -> Match | None:
     """Grade a column's distinct values against a table's keys, or return None if few match."""
     if not (len(values) and could_be_key(parent.column)):
         return None
@@ -201,16 +219,16 @@ def _fit(values: pa.Array, parent: Parent, min_match: float) -> Fit | None:
     if rate < min_match:
         return None
     if (numbers := _as_int64(matches)) is None or parent.integers is None:
-        return Fit.SIGNIFICANT
+        return Match.SIGNIFICANT
     low, high = int(numbers.min()), int(numbers.max())
     density = ((parent.integers >= low) & (parent.integers <= high)).sum() / (high - low + 1)
     # This is Hoeffding's bound on the chance of so many matches.
     if rate > max(density, 0.98) and math.exp(-2 * n_values * (rate - density) ** 2) < MAX_CHANCE:
-        return Fit.SIGNIFICANT
+        return Match.SIGNIFICANT
     rank = (parent.integers <= high).mean()
     if rank >= 0.5:
-        return Fit.WHOLE if rank >= 0.9 else Fit.HIGH
-    return Fit.ENUMERATION if high <= MAX_ENUMERATION else Fit.LOW
+        return Match.WHOLE if rank >= 0.9 else Match.HIGH
+    return Match.ENUMERATION if high <= MAX_ENUMERATION else Match.LOW
 
 
 def _is_tree(column: Column, own: Parent) -> bool:
@@ -233,12 +251,13 @@ def _is_polymorphic(table: LinkedTable, name: str) -> bool:
     )
 
 
-def _entity(parent: Parent) -> set[str]:
-    return entity_of(parent.table.name)
-
-
 def _is_role(word: str) -> bool:
     return len(word) == 1 or word in PREPOSITIONS or bool(names_matching(ROLE, [word]))
+
+
+def _is_plural(name: str) -> bool:
+    """Check for a name such as `friends`, whose numbers are counts rather than ids."""
+    return bool(names_matching(r".*[^su]s", [name])) and KEY_WORDS.isdisjoint(name_words(name))
 
 
 def _ends_in_preposition(name: str) -> bool:
@@ -248,6 +267,8 @@ def _ends_in_preposition(name: str) -> bool:
 
 def _has_role(name: str) -> bool:
     """Check for a name such as `sender`, `parent_post_id` or `reportsTo`."""
+    if _is_plural(name):
+        return False
     roles = [len(word) > 1 and _is_role(word) for word in entity_of(name)]
     return _ends_in_preposition(name) or (any(roles) and (all(roles) or is_key_name(name)))
 

@@ -129,7 +129,7 @@ def _ask_if_later_than_references(table: LinkedTable, tables: Tables) -> None:
 
 
 def _inherit_timestamp(table: LinkedTable, tables: Tables, options: ResolvedOptions) -> None:
-    """A row is no older than the rows that it refers to, so its table follows the latest parent."""
+    """Inherit the timestamps of the latest parent, as no row is older than one it refers to."""
     if isinstance(table.time, str):
         return
     inherited = dict(_parent_timestamps(table, tables))

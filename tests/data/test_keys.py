@@ -340,3 +340,15 @@ def test_ids_may_look_like_decimals(shop):
     export({"papers": papers, "citations": citations}, ".")
     command("init", "papers.csv", "citations.csv", "--label", "topic", "--force")
     assert "id: paper" in Path("study.yaml").read_text("utf-8")
+
+
+def test_a_count_is_not_linked(shop, random):
+    shop["customers"]["friends"] = random.integers(1, N_CUSTOMERS, N_CUSTOMERS)
+    init(export(shop), *CHURN)
+    assert written_links() == SHOP_LINKS
+
+    shop["products"] = pd.DataFrame({"product_id": np.arange(20) + 1, "price": random.random(20)})
+    shop["orders"]["products"] = random.integers(1, 21, N_ORDERS)
+    shop["orders"]["zip_code"] = random.integers(1, N_CUSTOMERS, N_ORDERS)
+    assert "--via" not in init_twice(export(shop), *CHURN)
+    assert written_links() == SHOP_LINKS

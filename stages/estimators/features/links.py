@@ -85,7 +85,9 @@ def fit_feature_projection(task: BaseTask, width: int) -> tuple[Arrays, list[str
     cut = []
     if (n_dense := len(dense_ids)) > MAX_DENSE_COLUMNS:
         dense_ids = dense_ids[_relevant_to_links(task, dense_ids)]
-        cut = [f"{n_dense - len(dense_ids):,} of the {n_dense:,} dense features (but for cosines)"]
+        cut = [
+            f"{n_dense - len(dense_ids):,} of the {n_dense:,} dense features (used only in cosines)"
+        ]
     return arrays | {"numbers": dense_ids} | fit_compression(weighted_view, width)._asdict(), cut
 
 

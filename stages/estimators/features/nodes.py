@@ -86,7 +86,7 @@ def fit_neighbourhood_featuriser(task: LabelledTask, settings: TreeSettings) -> 
     metadata: Metadata = {"examples": task.unit, "edge_features": reads_edge_features}
     if n_cut:
         metadata["cut"] = [
-            f"{n_cut:,} of the {len(n_nonzeros):,} node features (but for their SVD)"
+            f"{n_cut:,} of the {len(n_nonzeros):,} node features (used only through their SVD)"
         ]
     if task.pairing:
         metadata["symmetric"] = task.pairing.symmetric
