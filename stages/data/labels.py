@@ -89,6 +89,11 @@ def read_labels(table: Table, settings: LabelledTable, log: logging.Logger = LOG
     kind = settings.resolved_label_kind()
     may_hide_a_class = kind == "classification" and settings.missing is None
     if may_hide_a_class and (counts := count_missing(raw[0], None)):
+        if "NA" in counts and _holds_short_codes(column):
+            raise GraphmillError(
+                f"{column.title}: 'NA' ({counts['NA']:,} rows) may be a code like the others. "
+                "If it is a class, give `missing: NULL`. If it is unknown, give `missing: NA`."
+            )
         log.warning(
             "%s: %s count as unknown. If one of them is a class, list only the others under "
             "`missing`.",
@@ -111,6 +116,13 @@ def read_labels(table: Table, settings: LabelledTable, log: logging.Logger = LOG
     if kind == "multilabel":
         return _indicator_labels(columns)
     return Labels(*_class_indices(column, column.cells, log))
+
+
+def _holds_short_codes(column: Column) -> bool:
+    """Check for labels such as EU and AS, among which NA may be North America."""
+    labels = [label for label in column.distinct.to_pylist() if label]
+    are_codes = all(re.fullmatch("[A-Z]{2,3}", label) for label in labels)
+    return are_codes and not set(labels) <= {"YES", "NO"}
 
 
 def without_missing(column: Column, missing: list[str] | None) -> Column:

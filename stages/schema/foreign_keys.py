@@ -75,15 +75,15 @@ def infer_foreign_key(table: LinkedTable, column: Column, parents: list[Parent])
     name = column.name
     values = _sampled_keys(column)
     others = [parent for parent in parents if parent.table is not table]
-    for parent in (key for other in others for key in _alternate_keys(column, other)):
+    owners = [parent for parent in others if _names_ids(name, parent)]
+    for parent in (key for other in owners or others for key in _alternate_keys(column, other)):
         is_named = parent.entity <= entity_of(name)
         if _grade(values, parent, MIN_MATCH_WITH_NAME if is_named else MIN_MATCH_WITHOUT_NAME):
             is_copy = _has_other_key(table, name, parent)
             return None if is_copy or repeated_keys(parent.column).any() else parent
-    for parent in others:
+    if owners and len(values):
         # Such a name leaves no doubt, so keys that match nothing are an error to report.
-        if len(values) and _names_ids(name, parent):
-            return parent
+        return owners[0]
     if name == table.key or normalise_name(name) == "id":
         named = (parent for parent in others if entity_of(name) == parent.entity)
         return next((p for p in named if _grade(values, p, MIN_MATCH_WITH_NAME)), None)

@@ -44,11 +44,14 @@ def set_timestamps(tables: Tables, options: ResolvedOptions) -> None:
 def _set_timestamp(
     table: LinkedTable, tables: Tables, dates: Mapping[str, list[str]], options: ResolvedOptions
 ) -> None:
-    is_log = bool(table.links) and not _children(table, tables)
+    children = _children(table, tables)
+    is_log = bool(table.links) and not children
+    is_entity = table.name != options.label_source and any(dates[t.name] for t, _ in children)
 
     def is_change_stamp(column: str) -> bool:
-        """Check for a column such as `last_update`, which a database keeps in many tables."""
-        if not is_named(UPDATE_NAME, column) or sum(column in d for d in dates.values()) < 2:
+        """Check for a column such as `last_update`, in an entity table or in several tables."""
+        is_shared = sum(column in names for names in dates.values()) > 1
+        if not (is_named(UPDATE_NAME, column) and (is_entity or is_shared)):
             return False
         # In a log it may be the only record of when a row was written, unless one load set it.
         times = sampled_times(table.table[column])

@@ -130,10 +130,10 @@ def with_table(name, **columns):
             ["--time", "orders.created"],
         ),
         (
-            with_column("products", last_sold="2024-05-01"),
+            with_table("payments", last_edited="2024-05-01"),
             CHURN,
-            "--time products=none",
-            ["--time", "products=none"],
+            "--time payments=none",
+            ["--time", "payments=none"],
         ),
         (
             with_table("payments", paid_at=lambda orders: orders.placed.mask(orders.index == 3)),

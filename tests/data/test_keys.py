@@ -352,3 +352,12 @@ def test_a_count_is_not_linked(shop, random):
     shop["orders"]["zip_code"] = random.integers(1, N_CUSTOMERS, N_ORDERS)
     assert "--via" not in init_twice(export(shop), *CHURN)
     assert written_links() == SHOP_LINKS
+
+
+def test_a_key_follows_its_name_and_not_another_unique_column(shop, random):
+    codes = "c" + shop["customers"].id.astype(str)
+    shop["customers"]["id"] = codes
+    shop["orders"]["customer_id"] = "c" + shop["orders"].customer_id.astype(str)
+    shop["cards"] = pd.DataFrame({"card_id": np.arange(N_CUSTOMERS), "customer_id": codes})
+    init(export(shop), *CHURN)
+    assert written_links() == SHOP_LINKS | {"cards.customer_id=customers"}

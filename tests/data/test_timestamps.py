@@ -373,6 +373,13 @@ def test_a_quarter_is_a_date_feature():
     assert "batch (date)" in init(tables, *CHURN)
 
 
+def test_the_last_update_of_an_entity_is_no_timestamp():
+    tables = shop()
+    tables["customers"]["updated_at"] = tables["customers"].pop("joined") + pd.Timedelta(days=400)
+    init(tables, *CHURN)
+    assert "time" not in inferred()["customers"]
+
+
 def test_the_dates_of_an_import_are_no_timestamps():
     tables = shop()
     tables["stores"] = pd.DataFrame({"store_id": range(1, 31), "size": np.arange(30) % 4})
