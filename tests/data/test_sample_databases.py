@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support.questions import init, init_twice, written, written_links
+from support.questions import first_remedies, init, init_twice, written, written_links
 
 
 def own_timestamps():
@@ -52,7 +52,8 @@ def test_northwind(folder, mirror):
 def test_sakila(folder, mirror):
     if not (path := Path(mirror).with_name("sakila")).is_dir():
         pytest.skip("needs Sakila's TSV files in the folder sakila, beside the mirror")
-    printed = init_twice(path, "--any", "rental", "--within", "14d")
+    flags = ("--any", "rental", "--within", "14d")
+    printed = init(path, *flags, *first_remedies(init(path, *flags, succeeds=False)))
     ids = written("id")
     assert ids.pop("film_actor") == ["actor_id", "film_id"]
     assert ids.pop("film_category") == ["film_id", "category_id"]
