@@ -77,7 +77,10 @@ def unique_ids(columns: Sequence[Column]) -> pa.Array:
         rows = start + np.arange(len(column.cells))
         if (repeated := first_use[rows] != rows).any():
             earlier = first_use[rows[repeated][0]] - start
-            where = f"row {column.table.rows[earlier]}" if earlier >= 0 else "an earlier table"
+            where = "an earlier table"
+            if earlier >= 0:
+                row = column.table.rows[earlier]
+                where = column.table.locate(row) if column.table.parts else f"row {row}"
             column.refuse(repeated, f"is also the id in {where}. Give each node one row.")
         start += len(column.cells)
     return ids

@@ -4,7 +4,7 @@ import glob
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ PART_NUMBER = re.compile(
     rf"[\da-f]{{8}}(?:-[\da-f]{{4}}){{3}}-[\da-f]{{12}}|\d+|(?<![a-z])(?:{MONTH})(?![a-z])",
     re.IGNORECASE,
 )
+COMPARED_ROWS = 20
 
 
 def common_name(stem: str, folder: Path) -> str:
@@ -47,8 +48,10 @@ def common_pattern(files: Sequence[Path]) -> str | None:
 
 
 def are_parts(name: str, tables: Sequence[Table]) -> bool:
-    """Check that tables have the same columns, and that none repeats the ids of another."""
+    """Check that tables have the same columns, and that none repeats the rows of another."""
     if len({frozenset(map(normalise_name, table.names)) for table in tables}) != 1:
+        return False
+    if any(starmap(_share_an_end, pairwise(tables))):
         return False
     key = tables[0].names[0]
     if not all(re.fullmatch(ID_WORD, word) for word in word_stems(key) - word_stems(name)):
@@ -57,6 +60,14 @@ def are_parts(name: str, tables: Sequence[Table]) -> bool:
     pairs = pairwise(table[key] for table in tables)
     return not any(
         len(a.distinct) == len(a.values) and match_rate(b, a.cells) > 0.5 for a, b in pairs
+    )
+
+
+def _share_an_end(first: Table, second: Table) -> bool:
+    """Check whether two tables begin or end with the same rows, as successive exports do."""
+    ends = (slice(COMPARED_ROWS), slice(-COMPARED_ROWS, None))
+    return len(first) >= COMPARED_ROWS and any(
+        first.content[end].equals(second.content[end]) for end in ends
     )
 
 

@@ -264,3 +264,17 @@ def test_a_numbered_file_can_be_left_out(orders):
     Path("export/log-1.csv").write_text("a,b\n1,2\n1,2,3\n1,2\n")
     Path("export/log-2.csv").write_text("a,b\n3,4\n")
     assert ": 600 rows" in init("--leave-out", "log-1")
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["oldest first", "newest first"])
+def test_successive_exports_are_not_parts(orders, step):
+    orders = orders[["placed", "customer_id", "amount"]]
+    orders[:500][::step].to_csv("export/orders_2023-01-01.csv", index=False)
+    orders[::step].to_csv("export/orders_2023-07-01.csv", index=False)
+    assert "orders_2023-07-01" in init(succeeds=False)
+
+
+def test_a_repeated_id_is_located_in_its_part(orders):
+    orders[:310].to_csv("export/orders-0.csv", index=False)
+    orders[300:].to_csv("export/orders-1.csv", index=False)
+    assert "is also the id in export/orders-0.csv, row 302" in init(succeeds=False)
