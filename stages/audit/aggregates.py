@@ -16,7 +16,7 @@ import numpy as np
 
 from .routes import Route
 from .statistics import MIN_ROWS, ranks, residual_squares
-from .tables import MAX_LEVELS, Finding, Tables, Values
+from .tables import MAX_LEVELS, Finding, Values
 
 # Only this many aggregates are tested for each column, if they leave less than this fraction of
 # its variance unexplained.
@@ -32,17 +32,20 @@ MAX_OPERANDS = 30
 
 
 class Aggregate(NamedTuple):
-    """`compute` maps an (m,) mask of child rows to (p,) values, with NaN where it is undefined."""
+    """`compute` maps an (m,) mask of child rows to (p,) values, with NaN where it is undefined.
+
+    `kind` is `size` for the number of rows, `count` for that of some of them, `sum` or `maximum`.
+    """
 
     description: str
     compute: Callable[[np.ndarray], np.ndarray]
     kind: str = ""
 
 
-def row_aggregates(route: Route, tables: Tables) -> list[Aggregate]:
+def row_aggregates(route: Route) -> list[Aggregate]:
     """List the counts of a route's rows, and the aggregates of their columns."""
     child, rows = route.child, route.rows
-    aggregates = [Aggregate(f"the number of linked rows of {child.name}", route.total)]
+    aggregates = [Aggregate(f"the number of linked rows of {child.name}", route.total, "size")]
     if child.has_own_times:
         description = f"the timestamp of the latest linked row of {child.name}"
         aggregates.append(Aggregate(description, partial(route.last, route.times)))
@@ -54,7 +57,7 @@ def row_aggregates(route: Route, tables: Tables) -> list[Aggregate]:
     for a, b in combinations(amounts, 2):  # such as price × quantity
         operands.append(Values(f"{a.column} × {b.column}", a.numbers * b.numbers))
     for column, link in child.links.items():
-        other = tables[link.referenced_table]
+        other = route.tables[link.referenced_table]
         pairs = route.owners.astype(np.int64) << 32 | (link.rows[rows] + 1)
         is_first = np.zeros(len(rows), bool)
         is_first[np.unique(pairs, return_index=True)[1]] = True
@@ -64,7 +67,9 @@ def row_aggregates(route: Route, tables: Tables) -> list[Aggregate]:
             for values in other.feature_values(link.rows[rows]) if len(other.features) < 9 else ():
                 if values.is_numeric and other is not route.parent:
                     description = f"the sum of {other.name}.{values.column} over {child.name}"
-                    aggregates.append(Aggregate(description, partial(_sum, route, values.numbers)))
+                    aggregates.append(
+                        Aggregate(description, partial(_sum, route, values.numbers), "sum")
+                    )
     for values in operands:
         aggregates += column_aggregates(route, values)
     return aggregates
@@ -83,7 +88,7 @@ def column_aggregates(route: Route, values: Values) -> Iterator[Aggregate]:
         categories = Values(name, np.where(np.isnan(x), np.nan, codes), is_numeric=False)
         for indicator in categories.signals():
             description = f"the number of linked rows with one value of {name}"
-            yield Aggregate(description, partial(_sum, route, indicator))
+            yield Aggregate(description, partial(_sum, route, indicator), "count")
             yield Aggregate(f"the latest value of {name}", partial(route.last, indicator))
 
 
@@ -133,14 +138,18 @@ def _is_computed(
         return False
     has_few_levels = len(np.unique(signal)) < MAX_LEVELS
     fraction, max_ratio = FEW_LEVELS_SUBSAMPLING if has_few_levels else SUBSAMPLING
-    # A parent's type may decide whether it can have children, as only a question has answers.
-    is_tested = (route.total(mask) > 0) | (
-        residual_squares(y, exact).mean() < 0.01 and not is_copied
-    )
+    # A parent's type may decide whether it has children, as only a question has answers. So the
+    # childless count only if the column tells them exactly, and first children take time to come.
+    sizes = route.total(mask)
+    is_exact = residual_squares(y, exact).mean() < 0.01
+    is_tested = (sizes > 0) | (is_exact and not is_copied and not _starts_at_once(route))
     random = np.random.default_rng(0)
     errors = []
     for _ in range(4):
-        noisy = aggregate.compute(mask & (random.random(len(mask)) < fraction))
+        subsample = mask & (random.random(len(mask)) < fraction)
+        noisy = aggregate.compute(subsample)
+        if route.is_scheduled and aggregate.kind in ("sum", "count"):
+            noisy = noisy * sizes / np.where(sizes, route.total(subsample), 1).clip(min=1)
         # A subsample without any row has no mean, which is no evidence.
         rows = is_tested & ~np.isnan(noisy)
         errors.append([residual_squares(y[rows], x[rows]) for x in (exact, noisy)])
@@ -150,17 +159,32 @@ def _is_computed(
     # Successive differences overlap, and the four subsamples share their parents.
     standard_error = np.sqrt(6 * (error.var() + fraction**2 * noisy_error.var() / 2) / len(error))
     # On a fixed schedule, the number of rows follows from the start, and so may an honest column.
-    by_start = residual_squares(y, route.start_times).mean() if route.child.has_own_times else 1
+    by_start = residual_squares(y, route.start_times).mean()
     return bool(
         error.mean() < min(max_ratio * noisy_error.mean(), by_start / 2)
         and fraction * noisy_error.mean() - error.mean() > 3 * standard_error
     )
 
 
+def _starts_at_once(route: Route) -> bool:
+    """Check whether most parents get their first child within a hundredth of the history."""
+    if not route.child.has_own_times or route.parent.times is None:
+        return False
+    is_first = np.diff(route.owners, prepend=-1) > 0
+    delays = route.times[is_first] - route.start_times[route.owners[is_first]]
+    return bool(np.quantile(delays, 0.9) < 0.01 * np.ptp(route.times))
+
+
 def _is_cause(route: Route, signal: np.ndarray, aggregate: Aggregate, exact: np.ndarray) -> bool:
     """Check for a column that determines later rows, as an invoice's total does its payments."""
     if aggregate.kind == "maximum":  # a maximum also converges quickly to an honest upper limit
         return bool(np.isclose(signal, exact)[~np.isnan(exact)].mean() < 0.5)
+    if aggregate.kind == "size" and route.is_scheduled:
+        # An agreed term or frequency sets the count too, but does not equal it for new parents.
+        is_new = route.start_times >= np.nanquantile(route.start_times, 0.9)
+        return bool(
+            np.unique((signal - exact)[is_new], return_counts=True)[1].max() < 0.9 * is_new.sum()
+        )
     if aggregate.kind != "sum":
         return False
     is_childless = route.total(np.ones(len(route.rows))) == 0

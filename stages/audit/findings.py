@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..data.derived import event_table
+from ..data.timing import first_seen
 from ..graph.audit import AuditResult
 from ..graph.database import Database
 from ..graph.record import Graph
@@ -18,8 +19,8 @@ from .aggregates import aggregate_findings, row_aggregates
 from .duplicates import original_graphs, original_rows, without_earlier_copies
 from .examples import Examples, edge_examples, forecast_examples, node_examples
 from .label_aggregates import label_aggregate_findings
-from .labels import label_findings
-from .recency import recency_findings
+from .labels import COPIES, label_findings
+from .recency import last_row_findings, recency_findings
 from .routes import Route, routes
 from .tables import (
     GRAPHS,
@@ -36,6 +37,8 @@ from .updates import late_key_findings, update_findings
 
 # An aggregate leaks if at least this fraction of its rows is later than their parent.
 MIN_LATER_FRACTION = 0.25
+# In a forecast, a column is pointed out if it alone explains this fraction of the labels' variance.
+STRONG_IN_FORECAST = 0.15
 
 
 class Audit(NamedTuple):
@@ -66,24 +69,29 @@ def audit(dataset: Dataset, graph: Graph, held_out: HeldOut) -> Audit:
         findings = []
         merged = merged_relations(graph, tables) if held_out.edges else []
         for route in routes(tables, [*(tables[name] for name in relations), *merged]):
-            findings += aggregate_findings(route, row_aggregates(route, tables))
+            findings += aggregate_findings(route, row_aggregates(route))
         result = graph.audit or AuditResult()
 
     unverified = {name: list(columns) for name, columns in result.unverified.items()}
+    strong = []
     has_delay = dataset.schema.forecast and cast(Database, graph).forecast.wait > 0
     for labelled in examples:
         if not isinstance(dataset.schema.targets, DerivedTargets):
             findings += label_aggregate_findings(tables, labelled)
-        for finding, is_leak in label_findings(
-            tables, labelled, dataset.schema.forecast, has_delay
-        ):
-            if is_leak:
-                findings.append(finding)
-            elif finding.column not in unverified.setdefault(finding.table, []):
-                unverified[finding.table].append(str(finding.column))
+        leaks, strengths = label_findings(tables, labelled, dataset.schema.forecast, has_delay)
+        findings += leaks
+        for (table, column, _), r2 in sorted(strengths.items(), key=lambda item: -item[1]):
+            if r2 >= (STRONG_IN_FORECAST if dataset.schema.forecast else COPIES):
+                strong.append(f"{table}.{column}")
+                unverified[table] = list(dict.fromkeys([str(column), *unverified.get(table, [])]))
     # The first evidence against a name is the most direct.
     by_name = {finding.name: finding for finding in reversed(findings)}
-    graph = replace(graph, audit=result.model_copy(update={"unverified": unverified}))
+    graph = replace(
+        graph,
+        audit=result.model_copy(
+            update={"unverified": unverified, "strong": list(dict.fromkeys(strong))}
+        ),
+    )
     return Audit(dict(sorted(by_name.items())), tables, graph)
 
 
@@ -99,14 +107,22 @@ def _temporal_findings(dataset: Dataset, database: Database, tables: Tables) -> 
     namesakes = []
     for route in routes(tables, [table for table in used if database.is_seen(table.name)]):
         if _has_later_rows(route, forecast.dated) or route.child.name in (f.table for f in undated):
-            for finding in aggregate_findings(route, row_aggregates(route, tables)):
+            for finding in aggregate_findings(route, row_aggregates(route)):
                 yield finding
                 namesakes += _namesakes(finding, [t for t in used if t is not route.child])
-            yield from recency_findings(route) if route.child.has_own_times else ()
+            if route.child.has_own_times:
+                yield from recency_findings(route)
+                yield from last_row_findings(route)
     first = database.example_times[database.examples.is_labelled].min()
     last = max(t.times[np.isfinite(t.times)].max() for t in used if t.times is not None)
+    stored = {
+        name: n for name, n in database.node_types.items() if not database.holds_targets(name)
+    }
     for table in used:
-        yield from update_findings(table, (first, last)) if forecast.dated else ()
+        if forecast.dated:
+            is_timed = table.times is not None
+            created = table.times if is_timed else first_seen(table.name, stored)
+            yield from update_findings(table, cast(np.ndarray, created), (first, last))
         yield from late_key_findings(table, tables, forecast.dated)
     yield from namesakes
 

@@ -1,6 +1,7 @@
 """Finding the columns that aggregate the labels of linked rows, such as an item's mean rating."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from .tables import Finding, Tables, Values
 
 def label_aggregate_findings(tables: Tables, examples: Examples) -> Iterator[Finding]:
     is_test = ~(examples.is_usable | examples.is_unlabelled)
-    for route in routes(tables, [examples.table], is_test):
+    # Parents without test rows have exact aggregates, but they may be few.
+    samples = (routes(tables, [examples.table], is_hidden) for is_hidden in (is_test, None))
+    for route in chain(*samples):
         is_usable = examples.is_usable[route.rows]
         # A parent with a single example is tested as one of that example's anchors.
         if is_usable.sum() <= 1.2 * np.count_nonzero(route.total(is_usable)):
@@ -23,18 +26,29 @@ def label_aggregate_findings(tables: Tables, examples: Examples) -> Iterator[Fin
         known = examples.labels[rows, None] if is_regression else examples.label_matrix(rows)
         y = np.zeros((known.shape[1], len(route.rows)))
         y[:, is_usable] = known.T
-        aggregates = [a for x in y for a in column_aggregates(route, Values("label", x))]
+        # The second of two teams wins if the first does not.
+        columns = [
+            *y,
+            *(() if is_regression or route.is_first_key.all() else y == route.is_first_key),
+        ]
+        aggregates = [
+            a for x in columns for a in column_aggregates(route, Values("label", 1.0 * x))
+        ]
         yield from aggregate_findings(route, aggregates, is_usable)
         for x in () if is_regression else y:
-            yield from _flag_findings(route, route.total(x), route.total(is_usable))
+            yield from _flag_findings(route, x, is_usable)
 
 
-def _flag_findings(route: Route, n_positives: np.ndarray, sizes: np.ndarray) -> Iterator[Finding]:
+def _flag_findings(route: Route, has_class: np.ndarray, is_usable: np.ndarray) -> Iterator[Finding]:
     """Find the flags that are set once any of a parent's rows has a class, such as `blocked`.
 
     If a group's rows have the class at the rate p, a parent with k rows lacks it with a probability
     of at least (1 − p)^k, by Jensen's inequality. Far fewer of the flagged parents do.
     """
+    n_positives, sizes = route.total(has_class), route.total(is_usable)
+    # The bound fails if a parent's rows stop with the class, as loans may after a default.
+    has_successor = np.diff(route.owners, append=-1) == 0
+    is_stopping = has_class @ has_successor < 0.5 * has_class.sum() * has_successor.mean()
     for table, values, _ in route.candidates:
         default = np.unique(values.numbers, return_counts=True)
         is_set = np.nan_to_num(values.numbers, nan=np.inf) != np.nan_to_num(
@@ -45,9 +59,11 @@ def _flag_findings(route: Route, n_positives: np.ndarray, sizes: np.ndarray) -> 
             rate, other_rate = (
                 n_positives[m].sum() / max(1, sizes[m].sum()) for m in (group, others)
             )
-            expected = ((1 - rate) ** sizes[group]).sum()
+            chances = (1 - rate) ** sizes[group]
+            expected, variance = chances.sum(), chances @ (1 - chances)
             observed = np.count_nonzero(n_positives[group] == 0)
-            is_significant = expected - observed > MIN_Z_SCORE * np.sqrt(expected)
-            if rate > 1.5 * other_rate and observed < 0.6 * expected and is_significant:
+            is_significant = expected - observed > MIN_Z_SCORE * np.sqrt(variance)
+            limit = 0.02 * group.sum() if is_stopping else 0.8 * expected
+            if rate > 1.5 * other_rate and observed < limit and is_significant:
                 evidence = f"is set by the labels of linked rows of {route.child.name}"
                 yield Finding(table.name, values.column, evidence)

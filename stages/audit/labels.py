@@ -1,6 +1,7 @@
 """Finding the columns whose relation to the label shows that they were written after it."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from .statistics import (
     quantile_bins,
     ranks,
 )
-from .tables import AuditedTable, Finding, Tables, Values, is_later
+from .tables import AuditedTable, Finding, Tables, Values, extensions, is_later
 from .updates import date_columns, read_dates
 
 MAX_HOPS = 3
@@ -59,42 +60,35 @@ def anchors(tables: Tables, table: AuditedTable, rows: np.ndarray) -> list[Ancho
         for link in child.links.values() if hops < MAX_HOPS else ():
             parents = np.where(child_rows < 0, -1, link.rows[child_rows])
             found.append((Anchor(tables[link.referenced_table], parents), hops + 1))
-    result = [anchor for anchor, _ in found]
-    extensions = [t for t in tables.values() if not (t.has_own_times or t.is_edges or t is table)]
-    for child, link in ((t, link) for t in extensions if t.features for link in t.links.values()):
-        for parent, parents in (a for a, _ in found if a.table.name == link.referenced_table):
-            children = np.full(len(parent) + 1, -1)
-            children[link.rows] = np.arange(len(child))
-            if np.count_nonzero(children[:-1] >= 0) == np.count_nonzero(link.rows >= 0):
-                result.append(Anchor(child, np.where(parents < 0, -1, children[parents])))
-    return result
+    linked = [anchor for anchor, _ in found]
+    sides = [Anchor(t, index[a.rows]) for a in linked for t, index in extensions(tables, a.table)]
+    return linked + [anchor for anchor in sides if anchor.table is not table]
 
 
 def label_findings(
     tables: Tables, examples: Examples, is_forecast: bool, has_delay: bool
-) -> Iterator[tuple[Finding, bool]]:
-    """Yield each suspect column, and whether it is a leak, or merely strong enough to be named.
+) -> tuple[list[Finding], dict[Finding, float]]:
+    """Return the columns that leak, and the R² of each other one that predicts the label.
 
     `has_delay` is whether the labels are declared to be known only after their rows' timestamps.
     """
+    leaks, strengths = [], {}
     rows = examples.sample(examples.is_usable)
-    if len(rows) < MIN_ROWS:
-        return
-    y = examples.label_matrix(rows)
     unlabelled = examples.sample(examples.is_unlabelled & _has_features(examples.table))
+    if len(rows) < MIN_ROWS:
+        return [], {}
+    y = examples.label_matrix(rows)
     times = None if examples.table.times is None else examples.table.times[rows]
-    # A date well after the last example is a plan, such as the end of a contract, and no update.
-    end = np.inf if times is None else times.max() + np.ptp(times) / 2
-    for number, (table, both) in enumerate(
-        anchors(tables, examples.table, np.r_[rows, unlabelled])
-    ):
+    for table, both in anchors(tables, examples.table, np.r_[rows, unlabelled]):
         groups = both[: len(rows)]
+        is_own = table is examples.table and np.array_equal(groups, rows)
         # Labels that persist within a linked row follow from its history, whatever its columns.
-        n_examples = examples.is_usable.sum() / len(table)
-        is_one_off = max(n_examples, len(rows) / len(np.unique(groups))) < 3
-        updates = _changed_since(table, groups, times, end) if number and times is not None else {}
+        n_examples = max(examples.is_usable.sum() / len(table), len(rows) / len(np.unique(groups)))
+        is_delayed = is_forecast and (has_delay or not is_own)
+        updates = {} if is_own or times is None else _changed_since(table, groups, times)
         features = table.feature_values(both)
         is_blank = np.all([np.isnan(values.numbers[len(rows) :]) for values in features], axis=0)
+        predictive = []
         for values in features:
             known = values._replace(numbers=values.numbers[: len(rows)])
             new = values.numbers[len(rows) :][~is_blank | (len(features) == 1)]
@@ -102,20 +96,33 @@ def label_findings(
             association = Association(known, y, cross_fitted_means(bins, y, groups), groups)
             if not association.predicts():
                 continue
-            evidence = _shift(known, new, times)
-            if (
-                not evidence
-                and is_one_off
-                and (is_forecast or (not number and len(new) < MIN_ROWS / 3))
-            ):
-                is_delayed = is_forecast and (number > 0 or has_delay)
-                evidence = _determination(association, examples.labels[rows], is_delayed)
-            evidence = evidence or _dependence_on_updates(association, updates)
-            if evidence or association.r2() >= COPIES:
-                finding = Finding(
-                    table.name, values.column, evidence or "predicts the label almost perfectly"
+            evidence = _shift(known, new, times) or _dependence_on_updates(association, updates)
+            # In a static graph, a column that the rows to predict have is known in time.
+            if n_examples < 3 and (is_forecast or (is_own and len(new) < MIN_ROWS / 3)):
+                evidence = evidence or _determination(
+                    association, examples.labels[rows], is_delayed
                 )
-                yield finding, bool(evidence)
+            if evidence:
+                leaks.append(Finding(table.name, values.column, evidence))
+            else:
+                strengths[Finding(table.name, values.column, "")] = association.r2()
+                predictive.append(association)
+        if is_delayed and is_own:
+            leaks += _joint_findings(table.name, predictive)
+    return leaks, strengths
+
+
+def _joint_findings(table: str, predictive: list[Association]) -> Iterator[Finding]:
+    """Find pairs of columns that determine a later label, as two teams' goals do the winner."""
+    for a, b in combinations(sorted(predictive, key=Association.r2)[-5:], 2):
+        first, second = (quantile_bins(x.values.numbers, 16) for x in (a, b))
+        predicted = cross_fitted_means(first * (second.max() + 1) + second, a.y, a.groups)
+        if explained_variance(a.y, predicted) >= COPIES:
+            for one, other in ((a, b), (b, a)):
+                evidence = (
+                    f"determines, with {other.values.column}, a label that is known only later"
+                )
+                yield Finding(table, one.values.column, evidence)
 
 
 def _has_features(table: AuditedTable) -> np.ndarray:
@@ -188,9 +195,11 @@ def _shift(known: Values, new: np.ndarray, times: np.ndarray | None) -> str | No
 
 
 def _changed_since(
-    table: AuditedTable, rows: np.ndarray, times: np.ndarray, end: float
+    table: AuditedTable, rows: np.ndarray, times: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Return, by date column, the mask of the examples whose linked row has changed since."""
+    # A date well after the last example is a plan, such as the end of a contract, and no update.
+    end = times.max() + np.ptp(times) / 2
     masks = {}
     for name in date_columns(table):
         dates = read_dates(table, name, rows)

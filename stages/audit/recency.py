@@ -13,7 +13,7 @@ import numpy as np
 
 from .routes import Route
 from .statistics import MIN_ROWS, MIN_Z_SCORE
-from .tables import Finding, Values
+from .tables import SAMPLE_ROWS, Finding, Values
 
 # The period in which an entity must have been active, and the windows after it, as fractions of the
 # history.
@@ -21,6 +21,7 @@ LOOKBACK = 1 / 8
 WINDOWS = (1 / 8, 1 / 16, 1 / 32)
 # The starts of the earlier windows that the last is compared with.
 EARLIER_STARTS = np.linspace(0.15, 0.6, 7)
+SEASON_STARTS = np.linspace(0.15, 0.7, 18)
 # In the last window, a group's relative retention must fall below this fraction of its usual value.
 MAX_RETENTION = 0.6
 
@@ -42,11 +43,33 @@ def recency_findings(route: Route) -> Iterator[Finding]:
     is_collapsed = np.zeros(len(groups), bool)
     for length in WINDOWS:
         earlier = np.sum([activity(first, length) for first in EARLIER_STARTS], axis=0)
-        is_collapsed |= _is_collapsed(masks, earlier, np.array(activity(1 - length, length)))
+        is_last = _is_collapsed(masks, earlier, np.array(activity(1 - length, length)))
+        # A seasonal group has collapsed before.
+        for first in SEASON_STARTS if is_last.any() else ():
+            is_last &= ~_is_collapsed(masks, earlier, np.array(activity(first, length)), 3.5)
+        is_collapsed |= is_last
     for index in np.flatnonzero(is_collapsed):
         table, values, _ = groups[index]
         evidence = f"predicts the last rows of {route.child.name} far better than earlier ones"
         yield Finding(table.name, values.column, f"{evidence}, so it is as of the export")
+
+
+def last_row_findings(route: Route) -> Iterator[Finding]:
+    """Find the columns that tell an entity's last row, such as `is_last` or `days_to_next`."""
+    owners, times = route.owners[:SAMPLE_ROWS], route.times[:SAMPLE_ROWS]
+    is_last = np.diff(owners, append=-1) != 0
+    is_first = np.roll(is_last, 1)
+    # A short process, such as a delivery, honestly ends with a row of one kind.
+    is_long = np.median(times[is_last] - times[is_first]) > 0.05 * np.ptp(route.times)
+    if not is_long or min(is_last.sum(), (~is_last).sum()) < MIN_ROWS:
+        return
+    for values in route.child.feature_values(route.rows[:SAMPLE_ROWS]):
+        numbers = np.nan_to_num(values.numbers, nan=np.inf)
+        levels, counts = np.unique(numbers[is_last], return_counts=True)
+        has_value = numbers == levels[counts.argmax()]
+        if has_value[is_last].mean() > 0.97 and is_last[has_value].mean() > 0.8:
+            evidence = f"tells whether a row is the last for its {route.parent.name}"
+            yield Finding(route.child.name, values.column, evidence)
 
 
 def _groups(values: Values) -> Iterator[np.ndarray]:
@@ -57,7 +80,9 @@ def _groups(values: Values) -> Iterator[np.ndarray]:
             yield from (mask, ~mask)
 
 
-def _is_collapsed(masks: np.ndarray, earlier: np.ndarray, last: np.ndarray) -> np.ndarray:
+def _is_collapsed(
+    masks: np.ndarray, earlier: np.ndarray, last: np.ndarray, min_z_score: float = MIN_Z_SCORE
+) -> np.ndarray:
     """Test (k, p) groups. `earlier` and `last` are (2, p): the rows before and in the windows."""
 
     totals = partial(np.einsum, "kp,p->k")
@@ -86,4 +111,4 @@ def _is_collapsed(masks: np.ndarray, earlier: np.ndarray, last: np.ndarray) -> n
     is_large = (
         np.minimum(totals(masks, last[0] > 0), totals(1 - masks, last[0] > 0)) >= MIN_ROWS / 3
     )
-    return is_large & (ratio < MAX_RETENTION) & (z_scores > MIN_Z_SCORE)
+    return is_large & (ratio < MAX_RETENTION) & (z_scores > min_z_score)

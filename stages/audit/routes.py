@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .statistics import MIN_ROWS
-from .tables import SAMPLE_ROWS, AuditedTable, Tables, Values
+from .tables import SAMPLE_ROWS, AuditedTable, Tables, Values, extensions
 
 # A sample has about this many child rows, unless that would leave fewer than `MIN_PARENTS`.
 SAMPLE_CHILDREN = 60_000
@@ -34,6 +34,7 @@ class Route:
     rows:    (m,) the rows of the child table, sorted by owner and then by time
     owners:  (m,) the index in `parents` that each of them leads to
     times:   (m,) their timestamps, or zeros if they have none
+    is_first_key: (m,) whether each leads there through the first of two foreign keys
     """
 
     def __init__(
@@ -41,13 +42,14 @@ class Route:
         child: AuditedTable,
         parent: AuditedTable,
         keys: list[np.ndarray],
+        tables: Tables,
         is_hidden: np.ndarray | None = None,
     ) -> None:
         """Each of `keys` has, for every child row, a parent row or −1.
 
         The parents of the children in the mask `is_hidden` are avoided, if enough others remain.
         """
-        self.child, self.parent = child, parent
+        self.child, self.parent, self.tables = child, parent, tables
         sizes = sum(np.bincount(key + 1, minlength=len(parent) + 1)[1:] for key in keys)
         is_eligible = np.r_[sizes <= MAX_CHILDREN, False]
         if is_hidden is not None:
@@ -68,6 +70,7 @@ class Route:
         order = np.lexsort([times, owners])
         order = order[np.isfinite(times[order])]
         self.rows, self.owners, self.times = rows[order], owners[order], times[order]
+        self.is_first_key = order < len(parts[0])
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Sum (m,) values by parent."""
@@ -81,16 +84,32 @@ class Route:
 
     @cached_property
     def start_times(self) -> np.ndarray:
-        """(p,) each parent's timestamp, or else that of its first child."""
+        """(p,) each parent's timestamp, or else that of its first child, or NaN."""
         if self.parent.times is not None:
             return self.parent.times[self.parents]
-        return self.last(self.times, np.diff(self.owners, prepend=-1) > 0)
+        return self.last(
+            self.times, (np.diff(self.owners, prepend=-1) > 0) & self.child.has_own_times
+        )
+
+    @cached_property
+    def is_scheduled(self) -> bool:
+        """Whether a parent's rows come at regular intervals, so that their number has no noise."""
+        gaps = np.where(np.diff(self.owners) == 0, np.diff(self.times), np.nan)
+        changes = np.abs(np.diff(gaps))
+        is_regular = (changes <= 0.15 * gaps[1:])[~np.isnan(changes)]
+        return self.child.times is not None and 2 * is_regular.sum() > len(is_regular)
 
     @cached_property
     def candidates(self) -> list[Candidate]:
         """The features that describe the parents: their own, and those copied into the children."""
-        own = self.parent.feature_values(self.parents)
-        candidates = [Candidate(self.parent, values, is_copied=False) for values in own]
+        sides = extensions(self.tables, self.parent)
+        sources = [(self.parent, self.parents), *((t, rows[self.parents]) for t, rows in sides)]
+        candidates = [
+            Candidate(table, values, is_copied=False)
+            for table, rows in sources
+            if table is self.parent or table is not self.child
+            for values in table.feature_values(rows)
+        ]
         is_sibling = np.diff(self.owners[:PROBE_ROWS]) == 0
         if min(is_sibling.sum(), (~is_sibling).sum()) < 5:
             return candidates
@@ -107,17 +126,23 @@ def routes(
     tables: Tables, children: list[AuditedTable], is_hidden: np.ndarray | None = None
 ) -> Iterator[Route]:
     """Yield a route along each foreign key of the children, and along each chain of two."""
+    described = {
+        name
+        for name, table in tables.items()
+        if len(table) >= MIN_ROWS and (table.features or any(extensions(tables, table)))
+    }
     for child in children:
+        route = partial(Route, child, tables=tables, is_hidden=is_hidden)
         by_parent = defaultdict(list)
         for link in child.links.values():
             parent = tables[link.referenced_table]
             by_parent[parent.name].append(link.rows)
-            if len(parent) >= MIN_ROWS and (parent.features or child.features):
-                yield Route(child, parent, [link.rows], is_hidden)
+            if parent.name in described or (child.features and len(parent) >= MIN_ROWS):
+                yield route(parent, [link.rows])
             for onward in parent.links.values():
-                ancestor = tables[onward.referenced_table]
-                if ancestor is not parent and ancestor.features and len(ancestor) >= MIN_ROWS:
-                    yield Route(child, ancestor, [np.r_[onward.rows, -1][link.rows]], is_hidden)
-        for name, keys in by_parent.items():  # a degree counts both endpoints
-            if len(keys) == 2 and tables[name].features and len(tables[name]) >= MIN_ROWS:
-                yield Route(child, tables[name], keys, is_hidden)
+                if onward.referenced_table in described - {parent.name}:
+                    keys = np.r_[onward.rows, -1][link.rows]
+                    yield route(tables[onward.referenced_table], [keys])
+        for name, both_keys in by_parent.items():  # a degree counts both endpoints
+            if len(both_keys) == 2 and name in described:
+                yield route(tables[name], both_keys)

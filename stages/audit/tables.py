@@ -131,6 +131,19 @@ class AuditedTable:
 Tables = Mapping[str, AuditedTable]
 
 
+def extensions(tables: Tables, parent: AuditedTable) -> Iterator[tuple[AuditedTable, np.ndarray]]:
+    """Yield each undated table with at most one row per parent, and (n + 1,) that row or −1."""
+    for table in tables.values():
+        is_undated = not (table.has_own_times or table.is_edges or table is parent)
+        for link in table.links.values() if is_undated and table.features else ():
+            if link.referenced_table == parent.name and len(table) <= len(parent):
+                rows = np.full(len(parent) + 1, -1)
+                rows[link.rows] = np.arange(len(table))
+                rows[-1] = -1
+                if np.count_nonzero(rows >= 0) == np.count_nonzero(link.rows >= 0):
+                    yield table, rows
+
+
 def is_later(times: np.ndarray, reference: np.ndarray, dated: bool) -> np.ndarray:
     """Compare timestamps. Rows of one minute are simultaneous, and a bare date spans its day."""
     if not dated:

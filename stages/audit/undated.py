@@ -9,6 +9,7 @@ from .tables import AuditedTable, Finding, Tables
 # Rows that are created together with their parent, such as an order's lines, exist for at least
 # this fraction of the parents.
 MIN_COVERAGE = 0.9
+MIN_BATCH_ROWS = 5
 
 
 def ancestors(tables: Tables, names: Iterable[str]) -> set[str]:
@@ -25,7 +26,10 @@ def ancestors(tables: Tables, names: Iterable[str]) -> set[str]:
 def undated_findings(tables: Tables, examples: str, label_source: str) -> Iterator[Finding]:
     """Test the tables that refer to others, unless timestamped rows refer to them in turn."""
     timed = [name for name, table in tables.items() if table.has_own_times]
-    entities = ancestors(tables, [examples])
+    subjects = {link.referenced_table for link in tables[examples].links.values()}
+    entities = subjects | {
+        k.referenced_table for name in subjects for k in tables[name].links.values()
+    }
     exempt = {examples, label_source, *timed, *ancestors(tables, [*timed, examples, label_source])}
     # An entity keeps gaining timestamped rows, so it may gain undated ones too.
     growing = entities & ancestors(tables, [name for name in timed if name != examples])
@@ -40,7 +44,7 @@ def undated_findings(tables: Tables, examples: str, label_source: str) -> Iterat
             _children_per_parent(link.rows, tables[link.referenced_table])
             for link in table.links.values()
         ]
-        is_complete = [np.mean(n > 0) >= MIN_COVERAGE for n in counts]
+        is_complete = list(map(_is_complete, counts))
         if any(complete and n.max() == 1 for complete, n in zip(is_complete, counts, strict=True)):
             continue  # further columns of its parent
         for parent, complete, link in zip(parents, is_complete, table.links.values(), strict=True):
@@ -56,6 +60,12 @@ def undated_findings(tables: Tables, examples: str, label_source: str) -> Iterat
                 )
                 yield Finding(table.name, None, evidence)
                 break
+
+
+def _is_complete(counts: np.ndarray) -> bool:
+    """Check that nearly every parent has rows, or that they come in batches, as results do."""
+    is_batch = counts.any() and np.quantile(counts[counts > 0], 0.1) >= MIN_BATCH_ROWS
+    return bool(is_batch or np.mean(counts > 0) >= MIN_COVERAGE)
 
 
 def _inherits_from(table: AuditedTable, parent: AuditedTable, keys: np.ndarray) -> bool:

@@ -13,12 +13,15 @@ from ..errors import GraphmillError
 from ..io.date_columns import holds_dates
 from ..io.numbers import MISSING
 from ..io.times import read_times
+from ..settings.times import DAY
 from .statistics import MIN_ROWS, is_significant, partial_correlations, ranks
 from .tables import MAX_LEVELS, AuditedTable, Finding, Tables, Values, is_later
 
 SAMPLE_ROWS = 20_000
 # A value is exclusive to changed rows if at most this fraction of the unchanged ones has it.
 MAX_EXCEPTIONS = 0.005
+# A due date is one of at most this many terms after its row's timestamp.
+MAX_TERMS = 5
 # A counter's rank correlation with its row's age, and with the time for which the row was updated.
 MIN_CORRELATION = 0.1
 
@@ -40,17 +43,21 @@ def read_dates(table: AuditedTable, name: str, rows: np.ndarray) -> np.ndarray:
     return dates
 
 
-def update_findings(table: AuditedTable, period: tuple[float, float]) -> Iterator[Finding]:
-    """Test a table of a forecast. `period` has the first cut-off time and the last timestamp."""
+def update_findings(
+    table: AuditedTable, created: np.ndarray, period: tuple[float, float]
+) -> Iterator[Finding]:
+    """Test a table whose rows first appear at the (n,) times `created`.
+
+    `period` has the forecast's first cut-off time, and its last timestamp.
+    """
     rows = table.sample(SAMPLE_ROWS)
-    # A row without a timestamp is visible to the first example.
-    created = np.full(len(rows), period[0]) if table.times is None else table.times[rows]
+    created = np.where(np.isfinite(created[rows]), created[rows], period[1])
     dates = {name: read_dates(table, name, rows) for name in date_columns(table)}
-    dates = {name: date for name, date in dates.items() if is_later(date, created, True).any()}
+    dates = {name: date for name, date in dates.items() if _is_update(date, created, period[1])}
     if not dates:
         return
     for name in filter(dates.__contains__, table.features):
-        reference = "the first example" if table.times is None else "its row's timestamp"
+        reference = "its row's first use" if table.times is None else "its row's timestamp"
         yield Finding(table.name, name, f"has dates after {reference}")
     features = [table.values(name, rows) for name in table.features if name not in dates]
     for name, date in dates.items():
@@ -80,6 +87,18 @@ def late_key_findings(table: AuditedTable, tables: Tables, dated: bool) -> Itera
             is_late = is_later(parent.times[keys], table.times[rows], dated)[keys >= 0]
             if is_late.mean() > 0.02 and is_late.sum() >= 10:
                 yield Finding(table.name, column, f"refers to later rows of {parent.name}")
+
+
+def _is_update(dates: np.ndarray, created: np.ndarray, end: float) -> bool:
+    """Check for dates after their rows, other than due dates that follow from a few fixed terms."""
+    if not is_later(dates, created, True).any():
+        return False
+    # What has not happened by the end of the export can only be a plan.
+    if not np.isfinite(dates).all() or not is_later(dates, np.array(end), True).any():
+        return True
+    # Rounding to days may split a term in two. Consecutive delays are those of a process.
+    terms = np.unique(dates // DAY - created // DAY)
+    return not (np.ptp(terms) >= len(terms) and 1 < len(terms) <= 2 * MAX_TERMS)
 
 
 def _has_exclusive_value(values: Values, is_changed: np.ndarray) -> bool:

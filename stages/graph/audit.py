@@ -9,10 +9,12 @@ class AuditResult(Record):
     leaks:      the evidence against each table and column that was excluded
     trusted:    the same for those that were kept because the user trusts them
     unverified: by table, the feature columns that may have been written after the prediction time
+    strong:     those of them that predict the label strongly by themselves, the strongest first
     n_copies:   the number of labelled rows that duplicate another, and share its part of the split
     """
 
     leaks: dict[str, str] = {}
     trusted: dict[str, str] = {}
     unverified: dict[str, list[str]] = {}
+    strong: list[str] = []
     n_copies: int = 0

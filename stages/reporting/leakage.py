@@ -36,6 +36,7 @@ def describe_audit(board: Leaderboard) -> Iterator[str]:
     names = [
         f"{table}.{column}" for table in audit.unverified for column in audit.unverified[table]
     ]
+    names = list(dict.fromkeys([*audit.strong, *names]))
     if names:
         if len(names) > MAX_NAMED_COLUMNS:
             names[MAX_NAMED_COLUMNS:] = [f"and {len(names) - MAX_NAMED_COLUMNS:,} more"]

@@ -193,7 +193,7 @@ def test_the_report_names_unverified_columns_with_the_score_without_them():
     model = fit_trees(init(tables, *DEFAULTS)[1], models="auto", training={"epochs": 1})
     model.report("report.html")
     page = " ".join(Path("report.html").read_text().split())
-    assert "were known at prediction time: customers.age, customers.risk" in page
+    assert "were known at prediction time: customers.risk, customers.age" in page
     without, full = map(float, page.split("Trained without them, trees gets ")[1].split()[0:8:7])
     assert without == pytest.approx(50, abs=8)
     assert full == pytest.approx(85, abs=6)
