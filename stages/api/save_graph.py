@@ -7,7 +7,7 @@ from typing import Any
 
 from scipy import sparse
 
-from ..audit.exclusion import audited_graph
+from ..audit.exclusion import audited_graph, with_edge_leaks
 from ..errors import GraphmillError, unknown
 from ..graph.build import with_warnings
 from ..io.sources import InMemory
@@ -81,6 +81,8 @@ def save_graph(
     split = COLUMN_SPLIT if node_settings.split else SplitSettings()
     held_out = HeldOut(split=split, edges=not node_settings.label)
     built = with_warnings(lambda: audited_graph(schema, held_out, sources))
+    if node_settings.label:
+        built = with_edge_leaks(built, schema, sources)
     write_graph(str(path), built, {})
 
 

@@ -16,7 +16,7 @@ from ..schema.result import InferredSchema, InferredTable
 from ..settings.audit import HeldOut
 from ..settings.schema import TARGETS, Schema
 from ..settings.tables import EdgeTable, TableFile
-from .findings import Audit, audit
+from .findings import DUPLICATES, Audit, audit
 from .tables import GRAPHS, Finding, Tables
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,14 @@ def audited_graph(schema: Schema, held_out: HeldOut, sources: Sources) -> Graph:
         schema = schema.model_copy(update={"leaks": leaks})
 
 
+def with_edge_leaks(graph: Graph, schema: Schema, sources: Sources) -> Graph:
+    """Record what would leak in a saved graph with labels, if a study held out its edges."""
+    assert graph.audit
+    result = audit(Dataset.read(schema, sources), graph, HeldOut(edges=True))
+    leaks = {finding.name: finding.evidence for finding in _untrusted(result, schema.trust)}
+    return replace(graph, audit=graph.audit.model_copy(update={"edge_leaks": leaks}))
+
+
 def audited_schema(
     inferred: InferredSchema, held_out: HeldOut, explicit: Collection[str]
 ) -> tuple[InferredSchema, Graph]:
@@ -59,19 +67,27 @@ def audited_schema(
 
 
 def _untrusted(result: Audit, trust: list[str]) -> list[Finding]:
-    names = [*result.tables]
+    """List the findings that stand. To trust an undated table is not to trust its columns."""
+    names = [DUPLICATES, *result.tables]
     for table in result.tables.values():
         names += [name for c in table.source.named for name in (c, f"{table.name}.{c}")]
     for name in trust:
         if normalise_name(name) not in map(normalise_name, names):
             raise GraphmillError(f"`trust`: {unknown('table or column', name, names)}")
-    trusted = set(map(normalise_name, trust))
-    return [
-        finding
-        for name, finding in result.findings.items()
-        if not trusted & set(map(normalise_name, (name, finding.table, finding.column or name)))
-        if not (finding.column and finding.table in result.findings)
-    ]
+
+    def is_trusted(*names: str | None) -> bool:
+        return any(
+            normalise_name(a) == normalise_name(b) for a in filter(None, names) for b in trust
+        )
+
+    untrusted = []
+    for name, finding in result.findings.items():
+        is_undated = finding.table in result.findings
+        if finding.column and is_undated and not is_trusted(finding.table):
+            continue  # the whole table goes
+        if not is_trusted(name, finding.column, None if is_undated else finding.table):
+            untrusted.append(finding)
+    return untrusted
 
 
 def _with_evidence(result: Audit, leaks: dict[str, str]) -> Graph:

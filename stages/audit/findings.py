@@ -35,6 +35,8 @@ from .tables import (
 from .undated import ancestors, undated_findings
 from .updates import late_key_findings, update_findings
 
+# The name with which `trust` lets a split separate duplicate rows.
+DUPLICATES = "duplicates"
 # An aggregate leaks if at least this fraction of its rows is later than their parent.
 MIN_LATER_FRACTION = 0.25
 # In a forecast, a column is pointed out if it alone explains this fraction of the labels' variance.
@@ -64,7 +66,7 @@ def audit(dataset: Dataset, graph: Graph, held_out: HeldOut) -> Audit:
         if held_out.edges:
             examples = [e for r in relations for e in edge_examples(graph, tables, r, held_out)]
         else:
-            graph = _with_copies_together(graph, dataset.schema.trust)
+            graph = graph if DUPLICATES in dataset.schema.trust else _with_copies_together(graph)
             examples = list(node_examples(graph, tables, held_out))
         findings = []
         merged = merged_relations(graph, tables) if held_out.edges else []
@@ -159,12 +161,12 @@ def _assumptions(tables: Tables, examples: Examples) -> AuditResult:
     )
 
 
-def _with_copies_together(graph: Graph, trust: list[str]) -> Graph:
+def _with_copies_together(graph: Graph) -> Graph:
     """Record the duplicate rows for a random split, and separate them in a split column."""
     tables = {GRAPHS: graph.collection.graphs} if graph.collection else dict(graph.node_types)
     originals = np.arange(sum(map(len, tables.values())), dtype=np.int32)
     for name, nodes in tables.items():
-        if name in trust or not nodes.is_labelled.any():
+        if not nodes.is_labelled.any():
             continue
         if (first := original_graphs(graph) if graph.collection else original_rows(nodes)) is None:
             continue

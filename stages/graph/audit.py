@@ -10,6 +10,7 @@ class AuditResult(Record):
     trusted:    the same for those that were kept because the user trusts them
     unverified: by table, the feature columns that may have been written after the prediction time
     strong:     those of them that predict the label strongly by themselves, the strongest first
+    edge_leaks: in a saved graph, the evidence against columns if a task holds out edges
     n_copies:   the number of labelled rows that duplicate another, and share its part of the split
     """
 
@@ -17,4 +18,5 @@ class AuditResult(Record):
     trusted: dict[str, str] = {}
     unverified: dict[str, list[str]] = {}
     strong: list[str] = []
+    edge_leaks: dict[str, str] = {}
     n_copies: int = 0

@@ -177,9 +177,9 @@ def test_the_report_opens_with_advice(columns, verdict):
             nodes.assign(**{"<i>": nodes.label}),
             edges.assign(target=edges.source[::-1].array),
         )
-    dataset = own_dataset(nodes, edges)
+    dataset = own_dataset(nodes, edges) | {"trust": ["<i>"] * (columns == "copy")}
     run_plan(plan_of(write_study(models=["mlp", "gcn"], dataset=dataset, training={"epochs": 40})))
     opening = page()[: page().index("<table")]
     assert f"Use {'gcn' if columns == 'noise' else 'mlp'} with the full sampler" in opening
     assert verdict in opening
-    assert ("&lt;i&gt;&#39; may leak the label" in opening) == (columns == "copy")
+    assert ("node.&lt;i&gt; is a copy of the label" in opening) == (columns == "copy")

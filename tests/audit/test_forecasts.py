@@ -248,3 +248,54 @@ def test_state_as_of_the_export_is_excluded_from_a_period_of_validity():
     _, entry = init(tables, *DEFAULTS)
     assert quoted(fit_trees(entry)) == pytest.approx(50, abs=10)
     assert list(entry["leaks"]) == ["plans.is_current"]
+
+
+def test_a_side_table_is_audited_like_its_parent():
+    tables, _ = shop()
+    counts = np.bincount(tables["orders"].customer_id, minlength=1500)
+    tables["crm"] = tables["customers"][["customer_id"]].assign(x=counts, code=np.arange(1500) % 7)
+    assert list(init(tables, *CHURN)[1]["leaks"]) == ["crm.x"]
+
+
+def test_a_column_that_knows_the_next_row_is_excluded():
+    tables, _ = shop(gap=20)
+    placed = tables["orders"].groupby("customer_id").placed
+    tables["orders"]["days_to_next"] = -placed.diff(-1).dt.days
+    tables["orders"]["days_since_previous"] = placed.diff().dt.days
+    assert list(init(tables, *CHURN)[1]["leaks"]) == ["orders.days_to_next"]
+
+
+def test_two_columns_that_determine_a_later_label_are_excluded():
+    tables = lender()
+    owed, repaid = np.random.default_rng(1).poisson(2, (2, 1500))
+    tables["loans"] = tables["loans"].assign(
+        owed=owed, repaid=repaid, defaulted=1 * (owed > repaid)
+    )
+    _, entry = init(tables, *DEFAULTS, "--known-after", "30d")
+    assert list(entry["leaks"]) == ["loans.owed", "loans.repaid"]
+
+
+def test_a_due_date_survives_and_a_date_of_repayment_does_not():
+    tables, random = lender(), np.random.default_rng(1)
+    loans = tables["loans"]
+    loans["due"] = loans.issued + pd.to_timedelta(random.choice([30, 90, 360], 1500), "D")
+    loans["repaid"] = loans.issued + pd.to_timedelta(random.integers(1, 9, 1500), "D")
+    _, entry = init(tables, *DEFAULTS, "--time", "loans.issued")
+    assert list(entry["leaks"]) == ["loans.repaid"]
+
+
+def test_a_seasonal_segment_survives():
+    tables, _ = shop(4000, gap=20)
+    tables["customers"]["skis"] = tables["customers"].customer_id % 2 == 0
+    orders = tables["orders"]
+    tables["orders"] = orders[
+        (orders.customer_id % 2 == 0) == orders.placed.dt.month.isin([11, 12, 1, 2, 3])
+    ]
+    assert "leaks" not in init(tables, *CHURN)[1]
+
+
+def test_trusting_an_undated_table_does_not_trust_its_columns():
+    tables, _ = shop()
+    notes = tables["customers"][["customer_id"]][:1200]
+    tables["notes"] = notes.assign(x=np.bincount(tables["orders"].customer_id)[:1200])
+    assert list(init(tables, *CHURN, "--trust", "notes")[1]["leaks"]) == ["notes.x"]

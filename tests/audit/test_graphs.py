@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from support.exports import fit_trees, init, inputs_of, quoted, random_edges
 
+import graphmill
+
 pytestmark = pytest.mark.usefixtures("folder")
 
 
@@ -133,3 +135,11 @@ def test_a_mean_of_held_out_edge_labels_is_excluded():
     films["mean_stars"] = edges.groupby("film").stars.mean().round(2)
     _, entry = init({"nodes": films, "edges": edges}, "--task", "edge", "--label", "stars")
     assert inputs_of(entry) == {"film", "film.critics"}
+
+
+def test_a_saved_graph_is_audited_for_the_task_that_a_study_gives_it():
+    tables = graph_of(noise_rows(500))
+    nodes = tables["nodes"].assign(degree=np.bincount(tables["edges"].stack(), minlength=500))
+    graphmill.save_graph("saved.h5", tables["edges"], nodes, label="label")
+    with pytest.raises(graphmill.GraphmillError, match=r"node\.degree follows the number"):
+        fit_trees({"graph": "saved.h5", "task": "link"})

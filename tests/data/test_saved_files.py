@@ -172,7 +172,8 @@ def test_every_type_of_column_is_read_or_plainly_refused(values, kind):
     path = Path("nodes.parquet")
     parquet.write_table(pa.table(NODES).append_column("extra", values), path)
     if kind:
-        assert f"extra ({kind})" in init(path)
+        # Some of these columns repeat in step with the label.
+        assert f"extra ({kind})" in init(path, EDGES, "--trust", "extra")
     else:
         assert "Left out: extra" in init(path)
         assert "holds nested values" in refusal(path, EDGES, "--feature", "extra")
@@ -334,7 +335,7 @@ def test_repeats_are_summed_unless_the_table_is_mirrored():
 def test_predict_reads_new_rows_as_in_training():
     nodes = NODES.assign(
         size=[f"{10 * size:,.1f}".translate(str.maketrans(",.", ".,")) for size in NODES["size"]],
-        code=["01", "02", "03"] * 20,
+        code=["01", "01", "02", "03"] * 15,
         grade=[1, 2] * 30,
         seen=[f"{moment}Z" for moment in MOMENTS],
     )

@@ -118,7 +118,7 @@ from triton.backends.compiler import GPUTarget
 from graphmill.ops.cuda import aggregation, attention
 
 kinds = dict.fromkeys(["rows", "starts", "stops", "argmax"], "*i64") | {"indices": "*i32"}
-kinds |= dict.fromkeys(["width", "heads", "seed"], "i32") | {"rate": "fp32", "slope": "fp32"}
+kinds |= dict.fromkeys(["width", "n_heads", "seed"], "i32") | {"rate": "fp32", "slope": "fp32"}
 for kernel, fixed, own in [
     (aggregation._gather, {}, {"x": "*bf16"}),
     (aggregation._argmax, {"weights": None}, {}),

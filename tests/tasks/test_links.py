@@ -233,7 +233,7 @@ def test_an_edges_class_or_value_is_learned_and_blanks_are_filled(decoder, metri
         (LINKS | {"split": "time"}, "gcn", "have no `time`"),
         (LINKS | {"split": {"train": 5}}, "gcn", "fractions below 1"),
         (LINKS | {"inductive": True}, "gcn", "holds out edges"),
-        (LINKS | {"metric": "accuracy"}, "gcn", "accuracy does not suit links"),
+        (LINKS | {"metric": "accuracy"}, "gcn", "'accuracy' does not apply to links"),
         (SMALL | {"task": "edge"}, "gcn", "needs a `label` on the edges"),
         (SMALL | {"task": "recommend"}, "gcn", "the items as `target_type`"),
         (SMALL | {"task": "links"}, "gcn", "Did you mean 'link'"),

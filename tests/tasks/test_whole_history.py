@@ -219,7 +219,7 @@ class TestAuto:
             model.recommend(items=[77])
         with pytest.raises(GraphmillError, match="Did you mean 'genre'"):
             model.recommend(["u1"], show="genres")
-        with pytest.raises(GraphmillError, match="lists of ids"):
+        with pytest.raises(GraphmillError, match="give a list"):
             model.recommend(12)
 
 
@@ -273,7 +273,11 @@ def test_init_finds_the_liked_rating_and_the_end_that_a_node_table_describes():
 @pytest.mark.parametrize(
     ("edges", "keys", "message"),
     [
-        ("user,item,seen,paid\na,b,2024-01-01,2024-01-02\n", {}, "may be seen or paid"),
+        (
+            "user,item,seen,paid\na,b,2024-01-01,2024-01-02\nc,b,2024-02-01,2024-02-02\n",
+            {},
+            "may be seen or paid",
+        ),
         ("user,item\na,b\n", {"liked": 4}, "Name the column of ratings"),
         ("user,item\na,b\n", {"show": ["title"]}, "needs a node table"),
         ("user,item\na,b\n", {"metric": "accuracy"}, "`metric`"),
