@@ -110,11 +110,13 @@ def aggregate_findings(
     matrix = np.array([ranks(np.nan_to_num(a.compute(mask), nan=-np.inf)) for a, mask in screened])
     for table, values, is_copied in route.candidates:
         for signal in values.signals():
-            y = ranks(signal)
-            best = np.argsort(-np.abs(np.einsum("ij,j->i", matrix, y)))[:MAX_TESTED]
-            closest = (
-                screened[i][0] for i in best if residual_squares(y, matrix[i]).mean() < MAX_ERROR
-            )
+            is_present = np.isfinite(signal)
+            if is_present.sum() < MIN_ROWS:
+                continue
+            y, x = ranks(signal[is_present]), matrix if is_present.all() else matrix[:, is_present]
+            spreads = x.std(axis=1).clip(min=1e-9) if x is not matrix else 1
+            best = np.argsort(-np.abs(np.einsum("ij,j->i", x, y)) / spreads)[:MAX_TESTED]
+            closest = (screened[i][0] for i in best if residual_squares(y, x[i]).mean() < MAX_ERROR)
             matches = (a for a in closest if _is_computed(route, signal, a, periods, is_copied))
             if match := next(matches, None):
                 rows = "later" if route.child.times is not None else "held-out"
@@ -131,8 +133,14 @@ def _is_computed(
     is_copied: bool,
 ) -> bool:
     """Check whether a variable knows the sampling noise of an aggregate."""
-    y = ranks(signal)
-    mask = min(periods, key=lambda mask: residual_squares(y, aggregate.compute(mask)).mean())
+    is_present = np.isfinite(signal)
+    y = np.zeros(len(signal))
+    y[is_present] = ranks(signal[is_present])
+
+    def error_of(x: np.ndarray) -> float:
+        return residual_squares(y[is_present], x[is_present]).mean()
+
+    mask = min(periods, key=lambda mask: error_of(aggregate.compute(mask)))
     exact = aggregate.compute(mask)
     if _is_cause(route, signal, aggregate, exact):
         return False
@@ -141,7 +149,7 @@ def _is_computed(
     # A parent's type may decide whether it has children, as only a question has answers. So the
     # childless count only if the column tells them exactly, and first children take time to come.
     sizes = route.total(mask)
-    is_exact = residual_squares(y, exact).mean() < 0.01
+    is_exact = error_of(exact) < 0.01
     is_tested = (sizes > 0) | (is_exact and not is_copied and not _starts_at_once(route))
     random = np.random.default_rng(0)
     errors = []
@@ -151,7 +159,7 @@ def _is_computed(
         if route.is_scheduled and aggregate.kind in ("sum", "count"):
             noisy = noisy * sizes / np.where(sizes, route.total(subsample), 1).clip(min=1)
         # A subsample without any row has no mean, which is no evidence.
-        rows = is_tested & ~np.isnan(noisy)
+        rows = is_present & is_tested & ~np.isnan(noisy)
         errors.append([residual_squares(y[rows], x[rows]) for x in (exact, noisy)])
     error, noisy_error = map(np.concatenate, zip(*errors, strict=True))
     if len(error) < 4 * MIN_ROWS:
@@ -159,7 +167,7 @@ def _is_computed(
     # Successive differences overlap, and the four subsamples share their parents.
     standard_error = np.sqrt(6 * (error.var() + fraction**2 * noisy_error.var() / 2) / len(error))
     # On a fixed schedule, the number of rows follows from the start, and so may an honest column.
-    by_start = residual_squares(y, route.start_times).mean()
+    by_start = error_of(route.start_times)
     return bool(
         error.mean() < min(max_ratio * noisy_error.mean(), by_start / 2)
         and fraction * noisy_error.mean() - error.mean() > 3 * standard_error
@@ -178,10 +186,10 @@ def _starts_at_once(route: Route) -> bool:
 def _is_cause(route: Route, signal: np.ndarray, aggregate: Aggregate, exact: np.ndarray) -> bool:
     """Check for a column that determines later rows, as an invoice's total does its payments."""
     if aggregate.kind == "maximum":  # a maximum also converges quickly to an honest upper limit
-        return bool(np.isclose(signal, exact)[~np.isnan(exact)].mean() < 0.5)
+        return bool(2 * np.isclose(signal, exact).sum() < np.count_nonzero(~np.isnan(exact)))
     if aggregate.kind == "size" and route.is_scheduled:
         # An agreed term or frequency sets the count too, but does not equal it for new parents.
-        is_new = route.start_times >= np.nanquantile(route.start_times, 0.9)
+        is_new = route.start_times >= np.quantile(route.start_times, 0.9)
         return bool(
             np.unique((signal - exact)[is_new], return_counts=True)[1].max() < 0.9 * is_new.sum()
         )

@@ -84,19 +84,19 @@ class Route:
 
     @cached_property
     def start_times(self) -> np.ndarray:
-        """(p,) each parent's timestamp, or else that of its first child, or NaN."""
-        if self.parent.times is not None:
-            return self.parent.times[self.parents]
-        return self.last(
-            self.times, (np.diff(self.owners, prepend=-1) > 0) & self.child.has_own_times
-        )
+        """(p,) each parent's timestamp, or else that of its first child, or else 0."""
+        if self.parent.times is None:
+            is_first = (np.diff(self.owners, prepend=-1) > 0) & self.child.has_own_times
+            return np.nan_to_num(self.last(self.times, is_first))
+        return np.nan_to_num(self.parent.times[self.parents], posinf=0, neginf=0)
 
     @cached_property
     def is_scheduled(self) -> bool:
         """Whether a parent's rows come at regular intervals, so that their number has no noise."""
         gaps = np.where(np.diff(self.owners) == 0, np.diff(self.times), np.nan)
         changes = np.abs(np.diff(gaps))
-        is_regular = (changes <= 0.15 * gaps[1:])[~np.isnan(changes)]
+        # The rows of a batch share an inherited timestamp.
+        is_regular = ((changes < 0.15 * gaps[1:]) | self.child.inherits)[~np.isnan(changes)]
         return self.child.times is not None and 2 * is_regular.sum() > len(is_regular)
 
     @cached_property
