@@ -1,11 +1,16 @@
 """Finding labelled rows that are copies of each other, so that the split keeps them together."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
 from ..encoders.base import FeatureMatrix
+from ..graph.audit import AuditResult
 from ..graph.pairs import hash_keys
 from ..graph.record import Graph, Nodes, Role
+from ..settings.tables import COLUMN_SPLIT
+from .tables import GRAPHS
 
 # Copies matter from this fraction of any class on.
 MIN_FRACTION = 0.05
@@ -15,7 +20,31 @@ MAX_COPIES = 10
 MIN_NONZEROS = 4
 
 
-def original_rows(nodes: Nodes) -> np.ndarray | None:
+def with_copies_together(graph: Graph) -> Graph:
+    """Record the duplicate rows for a random split, and separate them in a split column."""
+    tables = {GRAPHS: graph.collection.graphs} if graph.collection else dict(graph.node_types)
+    originals = np.arange(sum(map(len, tables.values())), dtype=np.int32)
+    for name, nodes in tables.items():
+        if not nodes.is_labelled.any():
+            continue
+        if (
+            first := _original_graphs(graph) if graph.collection else _original_rows(nodes)
+        ) is None:
+            continue
+        start = 0 if graph.collection else graph.span(name).start
+        originals[start : start + len(nodes)] = start + first
+        if COLUMN_SPLIT in nodes.splits:
+            roles = _without_earlier_copies(nodes.splits[COLUMN_SPLIT], first)
+            tables[name] = replace(nodes, splits={COLUMN_SPLIT: roles})
+    if not (n_copies := int(np.count_nonzero(originals != np.arange(len(originals))))):
+        return graph
+    graph = replace(graph, originals=originals, audit=AuditResult(n_copies=n_copies))
+    if graph.collection:
+        return replace(graph, collection=replace(graph.collection, graphs=tables[GRAPHS]))
+    return replace(graph, node_types=tables)
+
+
+def _original_rows(nodes: Nodes) -> np.ndarray | None:
     """Return (n,) the first row with the same features as each, or None if copies do not matter."""
     rows = np.flatnonzero(nodes.is_labelled)
     if nodes.encoding.stand_in or not len(rows):
@@ -34,7 +63,7 @@ def original_rows(nodes: Nodes) -> np.ndarray | None:
     return _unless_by_chance(originals, shuffled)
 
 
-def original_graphs(graph: Graph) -> np.ndarray | None:
+def _original_graphs(graph: Graph) -> np.ndarray | None:
     """Return the same for a collection. Graphs without features are often equal by chance."""
     assert graph.collection
     graphs = graph.collection.graphs
@@ -70,7 +99,7 @@ def _unless_by_chance(originals: np.ndarray, shuffled_hashes: np.ndarray) -> np.
     return originals if n_copies > 4 * n_by_chance else None
 
 
-def without_earlier_copies(roles: np.ndarray, originals: np.ndarray) -> np.ndarray:
+def _without_earlier_copies(roles: np.ndarray, originals: np.ndarray) -> np.ndarray:
     """Unassign the rows of a predefined split, (1, n), that have a copy in a later part."""
     latest = np.zeros(len(originals), np.int8)
     np.maximum.at(latest, originals, roles[0])

@@ -14,16 +14,14 @@ from ..graph.database import Database
 from ..graph.record import Graph
 from ..settings.audit import HeldOut
 from ..settings.schema import DerivedTargets
-from ..settings.tables import COLUMN_SPLIT
 from .aggregates import aggregate_findings, row_aggregates
-from .duplicates import original_graphs, original_rows, without_earlier_copies
+from .duplicates import with_copies_together
 from .examples import Examples, edge_examples, forecast_examples, node_examples
 from .label_aggregates import label_aggregate_findings
 from .labels import COPIES, label_findings
 from .recency import last_row_findings, recency_findings
 from .routes import Route, routes
 from .tables import (
-    GRAPHS,
     AuditedTable,
     Finding,
     Tables,
@@ -52,49 +50,65 @@ class Audit(NamedTuple):
 
 
 def audit(dataset: Dataset, graph: Graph, held_out: HeldOut) -> Audit:
-    if dataset.schema.forecast:
-        tables = temporal_tables(dataset, graph)
-        examples = [forecast_examples(cast(Database, graph), tables, held_out.split)]
-        findings = list(_temporal_findings(dataset, cast(Database, graph), tables))
-        result = _assumptions(tables, examples[0])
-    else:
-        relations = list(graph.message_relations) if held_out.edges else []
-        relations = [name for name in relations if held_out.relation in (None, name)]
-        if not any(nodes.encoding.columns for nodes in graph.node_types.values()):
-            relations = [name for name in relations if graph.relations[name].encoding.columns]
+    is_forecast = dataset.schema.forecast
+    if is_forecast:
+        database = cast(Database, graph)
+        tables = temporal_tables(dataset, database)
+        examples = [forecast_examples(database, tables, held_out.split)]
+        findings = list(_temporal_findings(dataset, database, tables))
+        graph = replace(graph, audit=AuditResult(unverified=_unverified(tables, examples[0])))
+    elif held_out.edges:
+        relations = _audited_relations(graph, held_out)
         tables = static_tables(dataset, graph, relations)
-        if held_out.edges:
-            examples = [e for r in relations for e in edge_examples(graph, tables, r, held_out)]
-        else:
-            graph = graph if DUPLICATES in dataset.schema.trust else _with_copies_together(graph)
-            examples = list(node_examples(graph, tables, held_out))
-        findings = []
-        merged = merged_relations(graph, tables) if held_out.edges else []
-        for route in routes(tables, [*(tables[name] for name in relations), *merged]):
-            findings += aggregate_findings(route, row_aggregates(route))
-        result = graph.audit or AuditResult()
+        examples = [e for name in relations for e in edge_examples(graph, tables, name, held_out)]
+        children = [*(tables[name] for name in relations), *merged_relations(graph, tables)]
+        findings = [
+            f for r in routes(tables, children) for f in aggregate_findings(r, row_aggregates(r))
+        ]
+    else:
+        graph = graph if DUPLICATES in dataset.schema.trust else with_copies_together(graph)
+        tables = static_tables(dataset, graph, [])
+        examples, findings = list(node_examples(graph, tables, held_out)), []
 
-    unverified = {name: list(columns) for name, columns in result.unverified.items()}
-    strong = []
-    has_delay = dataset.schema.forecast and cast(Database, graph).forecast.wait > 0
+    strengths = {}
+    has_delay = is_forecast and cast(Database, graph).forecast.wait > 0
     for labelled in examples:
+        # A derived label is an aggregate of rows, and those have been tested.
         if not isinstance(dataset.schema.targets, DerivedTargets):
             findings += label_aggregate_findings(tables, labelled)
-        leaks, strengths = label_findings(tables, labelled, dataset.schema.forecast, has_delay)
+        leaks, r2_values = label_findings(tables, labelled, is_forecast, has_delay)
         findings += leaks
-        for (table, column, _), r2 in sorted(strengths.items(), key=lambda item: -item[1]):
-            if r2 >= (STRONG_IN_FORECAST if dataset.schema.forecast else COPIES):
-                strong.append(f"{table}.{column}")
-                unverified[table] = list(dict.fromkeys([str(column), *unverified.get(table, [])]))
+        strengths |= r2_values
+    result = _with_strong_columns(graph.audit or AuditResult(), strengths, is_forecast)
     # The first evidence against a name is the most direct.
     by_name = {finding.name: finding for finding in reversed(findings)}
-    graph = replace(
-        graph,
-        audit=result.model_copy(
-            update={"unverified": unverified, "strong": list(dict.fromkeys(strong))}
-        ),
+    return Audit(dict(sorted(by_name.items())), tables, replace(graph, audit=result))
+
+
+def _audited_relations(graph: Graph, held_out: HeldOut) -> list[str]:
+    """List the held-out relations, unless neither they nor any node has a column to audit."""
+    has_columns = any(nodes.encoding.columns for nodes in graph.node_types.values())
+    return [
+        name
+        for name, relation in graph.message_relations.items()
+        if held_out.relation in (None, name) and (has_columns or relation.encoding.columns)
+    ]
+
+
+def _with_strong_columns(
+    result: AuditResult, strengths: dict[tuple[str, str], float], is_forecast: bool
+) -> AuditResult:
+    """Point out the columns with a high R², and count them as unverified."""
+    threshold = STRONG_IN_FORECAST if is_forecast else COPIES
+    strong = sorted(
+        (key for key in strengths if strengths[key] >= threshold), key=lambda key: -strengths[key]
     )
-    return Audit(dict(sorted(by_name.items())), tables, graph)
+    unverified = dict(result.unverified)
+    for table, column in strong:
+        unverified[table] = list(dict.fromkeys([*unverified.get(table, []), column]))
+    return result.model_copy(
+        update={"unverified": unverified, "strong": list(map(".".join, strong))}
+    )
 
 
 def _temporal_findings(dataset: Dataset, database: Database, tables: Tables) -> Iterator[Finding]:
@@ -106,7 +120,7 @@ def _temporal_findings(dataset: Dataset, database: Database, tables: Tables) -> 
     yield from undated
 
     used = [table for table in tables.values() if table.positions.max(initial=-1) >= 0]
-    namesakes = []
+    namesakes: list[Finding] = []
     for route in routes(tables, [table for table in used if database.is_seen(table.name)]):
         if _has_later_rows(route, forecast.dated) or route.child.name in (f.table for f in undated):
             for finding in aggregate_findings(route, row_aggregates(route)):
@@ -149,35 +163,11 @@ def _has_later_rows(route: Route, dated: bool) -> bool:
     return bool(later.mean() >= MIN_LATER_FRACTION)
 
 
-def _assumptions(tables: Tables, examples: Examples) -> AuditResult:
-    """List what the audit must take on trust: all but the columns of timestamped events."""
+def _unverified(tables: Tables, examples: Examples) -> dict[str, list[str]]:
+    """List the columns that may have been overwritten: all but those of timestamped events."""
     entities = ancestors(tables, tables) | {examples.table.name}
-    return AuditResult(
-        unverified={
-            name: list(table.features)
-            for name, table in tables.items()
-            if table.features and (name in entities or not table.has_own_times)
-        },
-    )
-
-
-def _with_copies_together(graph: Graph) -> Graph:
-    """Record the duplicate rows for a random split, and separate them in a split column."""
-    tables = {GRAPHS: graph.collection.graphs} if graph.collection else dict(graph.node_types)
-    originals = np.arange(sum(map(len, tables.values())), dtype=np.int32)
-    for name, nodes in tables.items():
-        if not nodes.is_labelled.any():
-            continue
-        if (first := original_graphs(graph) if graph.collection else original_rows(nodes)) is None:
-            continue
-        start = 0 if graph.collection else graph.span(name).start
-        originals[start : start + len(nodes)] = start + first
-        if COLUMN_SPLIT in nodes.splits:
-            roles = without_earlier_copies(nodes.splits[COLUMN_SPLIT], first)
-            tables[name] = replace(nodes, splits={COLUMN_SPLIT: roles})
-    if not (n_copies := int(np.count_nonzero(originals != np.arange(len(originals))))):
-        return graph
-    graph = replace(graph, originals=originals, audit=AuditResult(n_copies=n_copies))
-    if graph.collection:
-        return replace(graph, collection=replace(graph.collection, graphs=tables[GRAPHS]))
-    return replace(graph, node_types=tables)
+    return {
+        name: list(table.features)
+        for name, table in tables.items()
+        if table.features and (name in entities or not table.has_own_times)
+    }

@@ -67,7 +67,7 @@ def anchors(tables: Tables, table: AuditedTable, rows: np.ndarray) -> list[Ancho
 
 def label_findings(
     tables: Tables, examples: Examples, is_forecast: bool, has_delay: bool
-) -> tuple[list[Finding], dict[Finding, float]]:
+) -> tuple[list[Finding], dict[tuple[str, str], float]]:
     """Return the columns that leak, and the R² of each other one that predicts the label.
 
     `has_delay` is whether the labels are declared to be known only after their rows' timestamps.
@@ -105,7 +105,7 @@ def label_findings(
             if evidence:
                 leaks.append(Finding(table.name, values.column, evidence))
             else:
-                strengths[Finding(table.name, values.column, "")] = association.r2()
+                strengths[table.name, values.column] = association.r2()
                 predictive.append(association)
         if is_delayed and is_own:
             leaks += _joint_findings(table.name, predictive)

@@ -1,9 +1,9 @@
-"""On tiny, constant, empty and odd tables, the audit ends without a traceback or a NumPy warning."""
+"""On tiny, constant, empty and odd tables, the audit raises no exception and no NumPy warning."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from support.commands import _in_this_process
+from support.commands import in_this_process
 from support.exports import day
 
 pytestmark = [
@@ -75,7 +75,7 @@ def test_init_succeeds_or_gives_a_message(n_exports=12):
         for name, frame in odd_export(np.random.default_rng(seed)).items():
             frame.to_csv(f"{name}.csv", index=False)
         for question in QUESTIONS:
-            has_failed, output = _in_this_process(["init", *question, "--force"])
+            has_failed, output = in_this_process(["init", *question, "--force"])
             assert "Traceback" not in output
             n_written += not has_failed
     assert n_written > 2 * n_exports

@@ -18,7 +18,7 @@ IN_A_PROCESS = ("run", "report")
 def graphmill(*arguments, succeeds=True):
     """Run a command and return its output, which must not hold a traceback."""
     words = list(map(str, arguments))
-    run = _in_a_process if words[0] in IN_A_PROCESS else _in_this_process
+    run = _in_a_process if words[0] in IN_A_PROCESS else in_this_process
     failed, output = run(words)
     assert failed != succeeds, output
     assert "Traceback" not in output, output
@@ -33,7 +33,7 @@ def _in_a_process(words):
     return bool(process.returncode), process.stdout.decode()
 
 
-def _in_this_process(words):
+def in_this_process(words):
     stream = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
     handler = logging.StreamHandler(stream)
     logger = logging.getLogger("graphmill")
