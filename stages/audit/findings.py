@@ -70,7 +70,7 @@ def audit(dataset: Dataset, graph: Graph, held_out: HeldOut) -> Audit:
         tables = static_tables(dataset, graph, [])
         examples, findings = list(node_examples(graph, tables, held_out)), []
 
-    strengths = {}
+    strengths: dict[tuple[str, str], float] = {}
     has_delay = is_forecast and cast(Database, graph).forecast.wait > 0
     for labelled in examples:
         # A derived label is an aggregate of rows, and those have been tested.

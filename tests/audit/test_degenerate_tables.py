@@ -69,8 +69,8 @@ QUESTIONS = [
 
 
 @pytest.mark.slow
-def test_init_succeeds_or_gives_a_message(n_exports=12):
-    n_written = 0
+def test_init_succeeds_or_gives_a_message():
+    n_exports, n_written = 12, 0
     for seed in range(n_exports):
         for name, frame in odd_export(np.random.default_rng(seed)).items():
             frame.to_csv(f"{name}.csv", index=False)
