@@ -10,7 +10,7 @@ from pyarrow import compute
 from ..errors import GraphmillError
 from ..graph.record import Nodes
 from ..io.ids import index_of
-from ..io.table import Column, text
+from ..io.table import Column, full_match, text
 from .keys import check_unique, denotes_no_row, is_null_key
 from .tables import NodeData
 
@@ -59,9 +59,21 @@ def with_resolved_references(
     return resolved
 
 
+def _is_code(key: str, referenced: str, parent: pa.Table) -> bool:
+    """Check whether a spelling of null is one row's code, as `NA` is Namibia's among countries."""
+    codes = parent[referenced].combine_chunks()
+    if not (key.isalpha() and key.isupper() and key != "NULL"):
+        return False
+    is_unique = len(parent[ID].filter(compute.equal(codes, text(key))).unique()) == 1
+    return is_unique and bool(full_match(codes, f"[a-z]{{{len(key)}}}").mean() > 0.5)
+
+
 def _as_ids(column: Column, referenced: str, parent: pa.Table) -> pa.Array:
     keys, codes = column.factorised
-    rows = np.where(is_null_key(keys), -1, index_of(keys, parent[referenced].combine_chunks()))
+    rows = index_of(keys, parent[referenced].combine_chunks())
+    for index in np.flatnonzero(is_null_key(keys) & (rows >= 0)):
+        if not _is_code(keys[index].as_py(), referenced, parent):
+            rows[index] = -1
     # An unknown key gets a prefix, so that it cannot be taken for the id of another row.
     unknown = compute.binary_join_element_wise(text(referenced), keys, text("="))
     unmatched = compute.if_else(denotes_no_row(keys), text(""), unknown)

@@ -6,7 +6,16 @@ from pyarrow import compute
 from ..io.date_columns import holds_spreadsheet_dates
 from ..io.dates import DATE
 from ..io.lists import BRACKETED, flatten_lists
-from ..io.numbers import FALSE, MISSING, NUMBER, TRUE, holds_fractions, unit_of, without_unit
+from ..io.numbers import (
+    FALSE,
+    MISSING,
+    NUMBER,
+    TRUE,
+    holds_durations,
+    holds_fractions,
+    unit_of,
+    without_unit,
+)
 from ..io.table import ITEM_SEPARATOR, Column, full_match
 from ..io.typed import is_categorical
 from ..io.words import words_per_cell
@@ -37,11 +46,14 @@ def infer_kind(column: Column) -> Kind:
     if values.matches(f"{TRUE}|{FALSE}").all():
         return "boolean"
     if _is_majority(values.matches(NUMBER)):
-        return "category" if is_categorical(column) or _are_codes(values) else "number"
+        are_codes = _are_codes(values) or _are_ranks_and_letters(values)
+        return "category" if is_categorical(column) or are_codes else "number"
     if _is_majority(values.matches(DATE)):
         return "date"
     if is_categorical(column) and len(column.distinct) <= MAX_CATEGORIES:
         return "category"
+    if holds_durations(values) and holds_durations(column):
+        return "number"
     if _is_majority(full_match(without_unit(values.cells, unit_of(values)), NUMBER)):
         return "number"
     if _is_majority(values.matches(BRACKETED)):
@@ -56,6 +68,8 @@ def is_mostly_digits(column: Column) -> bool:
     """Check whether text may be numbers or dates in an unsupported format."""
     values = _distinct_sample(column)
     if len(values.cells) <= FEW_VALUES or values.matches(r"\d+").all():
+        return False
+    if _are_ranks_and_letters(values):
         return False
     digits = compute.count_substring_regex(values.cells, r"\d").to_numpy()
     letters = compute.count_substring_regex(values.cells, r"\pL").to_numpy()
@@ -79,6 +93,15 @@ def _are_codes(values: Column) -> bool:
     if padded.any() and lengths.min() == lengths.max() >= CODE_DIGITS:
         return True
     return bool(padded.sum() > 1 and padded.mean() >= ZERO_PADDED_FRACTION)
+
+
+def _are_ranks_and_letters(values: Column) -> bool:
+    """Check for the numbers 1, 2, … beside single letters, such as a race's places and `R`."""
+    is_rank = values.matches(r"\d{1,3}")
+    if is_rank.all() or not is_rank.any() or not (is_rank | values.matches("(?-i:[A-Z])")).all():
+        return False
+    ranks = values.cells.filter(is_rank).cast("int64").to_numpy()
+    return bool(ranks.min() <= 1 and len(ranks) >= MAJORITY * ranks.max())
 
 
 def _kind_of_lists(column: Column) -> Kind:

@@ -21,6 +21,12 @@ CURRENCY = r"(?:(?:US|[ACR])?\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD
 SPACER = r"[ '’\x{a0}\x{202f}\x{2009}]"
 # A digit followed by a unit, such as kg, km/h or °C.
 UNIT = rf"\d{SPACER}?(?P<unit>[\pL°][\pL°²³/]{{0,9}}\.?)$"
+# A duration or a time of day, as in 1:23:45, 1:26.572 or 2 days 03:00:00, or plain seconds.
+CLOCK = (
+    r"(?:(?P<days>-?\d+) days?,? )?(?P<sign>[-+]?)"
+    r"(?:(?:(?P<hours>\d+):)?(?P<minutes>\d+):)?(?P<seconds>\d+(?:\.\d+)?)"
+)
+CLOCK_UNIT = "h:mm:ss"
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 # Look for a fraction in this many cells first, which usually saves a pass over the column.
 PROBE_SIZE = 100
@@ -68,8 +74,11 @@ def parse_with_notation(
         with suppress(pa.ArrowInvalid):
             parsed = _parse_plain_numbers(column)
     if parsed is None:
-        unit = training.unit if training else unit_of(column)
-        parsed = _parse_formatted_numbers(column, remedy, training_mark, unit)
+        if training.unit == CLOCK_UNIT if training else holds_durations(column):
+            parsed = _parse_durations(column, remedy), Notation(unit=CLOCK_UNIT)
+        else:
+            unit = training.unit if training else unit_of(column)
+            parsed = _parse_formatted_numbers(column, remedy, training_mark, unit)
     column.forbid(np.abs(parsed[0]) > FLOAT32_MAX, "is infinite or too large. Correct it.")
     return parsed
 
@@ -105,6 +114,16 @@ def holds_only_numbers(column: Column) -> bool:
     distinct = column.with_cells(column.cells.unique())
     cells = without_unit(distinct.cells, unit_of(distinct))
     return bool(full_match(cells, f"{MISSING}|{NUMBER}").all())
+
+
+def holds_durations(column: Column) -> bool:
+    """Check whether most values are written as on a clock, and the others are plain seconds."""
+    cells = column.cells.unique()
+    cells = cells.filter(~full_match(cells, MISSING))
+    has_colon = full_match(cells, r"[^:]*(?::[0-5]\d){1,2}(?:\.\d+)?")
+    if 2 * has_colon.sum() <= len(cells):
+        return False
+    return bool((full_match(cells, CLOCK) & (has_colon | full_match(cells, "[^:]*"))).all())
 
 
 def unit_of(column: Column) -> str | None:
@@ -159,6 +178,19 @@ def _parse_formatted_numbers(
     cells = compute.replace_substring(cells, "−", "-")
     values = signs * _to_floats(cells, missing) / divisors
     return values, Notation(decimal if has_mark else None, unit)
+
+
+def _parse_durations(column: Column, remedy: str) -> np.ndarray:
+    """Parse durations into seconds. Two fields are minutes and seconds."""
+    missing = column.matches(MISSING)
+    column.forbid(~missing & ~column.matches(CLOCK), f"is not a duration, as 1:23:45 is. {remedy}")
+    fields = compute.extract_regex(column.cells, f"(?i)^{CLOCK}$")
+    days, hours, minutes, seconds = (
+        np.nan_to_num(_to_floats(field, full_match(field, "")))
+        for field in map(fields.field, ("days", "hours", "minutes", "seconds"))
+    )
+    signs = np.where(full_match(fields.field("sign"), "-"), -1, 1)
+    return np.where(missing, np.nan, 86400 * days + signs * (3600 * hours + 60 * minutes + seconds))
 
 
 def _check_one_currency(column: Column, missing: np.ndarray) -> None:

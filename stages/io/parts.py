@@ -2,12 +2,13 @@
 
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from ..errors import GraphmillError
 from .ids import match_rate
@@ -47,13 +48,29 @@ def common_pattern(files: Sequence[Path]) -> str | None:
     return None
 
 
-def are_parts(name: str, tables: Sequence[Table]) -> bool:
+def have_like_columns(headers: Iterable[Iterable[str]], is_sparse: bool) -> bool:
+    """Check that headers have the same names. Sparse ones, as in JSON, need only share most."""
+    names = [set(map(normalise_name, header)) for header in headers]
+    shared, union = set.intersection(*names), set.union(*names)
+    return 2 * len(shared) > len(union) if is_sparse else shared == union
+
+
+def have_distinct_ids(tables: Sequence[Table]) -> bool:
+    """Check that the first column has no value twice, within the tables or between them."""
+    key = tables[0].names[0]
+    if any(table.missing_columns([key]) for table in tables):
+        return False
+    ids = pa.concat_arrays([table[key].distinct for table in tables])
+    return len(ids.unique()) == sum(map(len, tables))
+
+
+def are_parts(name: str, tables: Sequence[Table], is_sparse: bool) -> bool:
     """Check that tables have the same columns, and that none repeats the rows of another."""
-    if len({frozenset(map(normalise_name, table.names)) for table in tables}) != 1:
+    if not tables or not have_like_columns((table.names for table in tables), is_sparse):
         return False
     if any(starmap(_share_an_end, pairwise(tables))):
         return False
-    key = tables[0].names[0]
+    key = next(n for n in tables[0].names if not any(t.missing_columns([n]) for t in tables))
     if not all(re.fullmatch(ID_WORD, word) for word in word_stems(key) - word_stems(name)):
         # Without ids to compare, a name such as sensor1 is a table's own, unlike sensor-1.
         return not re.match(rf"{re.escape(name)}\d(?!\d)", Path(tables[0].file).name)
@@ -71,15 +88,17 @@ def _share_an_end(first: Table, second: Table) -> bool:
     )
 
 
-def stack_parts(path: str, parts: Sequence[Table]) -> Table:
-    """Concatenate tables by column name."""
+def stack_parts(path: str, parts: Sequence[Table], is_sparse: bool) -> Table:
+    """Concatenate tables by column name. A sparse part may omit the columns that it leaves null."""
+    are_alike = have_like_columns((part.names for part in parts), is_sparse)
     for part in parts:
-        if lacking := part.missing_columns(parts[0].names) + parts[0].missing_columns(part.names):
+        lacking = part.missing_columns(parts[0].names) + parts[0].missing_columns(part.names)
+        if lacking and not are_alike:
             raise GraphmillError(
                 f"{parts[0].file} and {part.file} are parts of one table, but only one has the "
                 f"column {lacking[0]!r}. Give each part the same header."
             )
-    spellings = {normalise_name(name): name for name in parts[0].names}
+    spellings = {normalise_name(name): name for part in parts[::-1] for name in part.names}
     contents = [
         part.content
         if part.names == parts[0].names

@@ -1,5 +1,6 @@
 """Finding and opening tables: files in any of the supported formats, or tables in memory."""
 
+import glob
 import hashlib
 import logging
 import re
@@ -20,7 +21,15 @@ from ..settings.tables import EdgeTable, TableFile, settings_from
 from .delimited import TextFile, decode
 from .integrity import part_files, unpacked_size
 from .networks import MATRIX_MARKET, XML_FORMATS, read_matrix_market, read_sif, read_xml
-from .parts import PART_NUMBER, are_parts, common_name, common_pattern, stack_parts
+from .parts import (
+    PART_NUMBER,
+    are_parts,
+    common_name,
+    common_pattern,
+    have_distinct_ids,
+    have_like_columns,
+    stack_parts,
+)
 from .sqlite import DeclaredKeys, declared_keys, is_sqlite, read_sqlite
 from .stray_rows import without_repeated_headers
 from .table import Column, Table
@@ -45,6 +54,7 @@ NOT_A_TABLE = re.compile(r"[._~].*|(read_?me|licen[cs]e|changelog|notes)\.txt", 
 HIDDEN = re.compile(r"[.~].*|_SUCCESS|(read_?me|licen[cs]e)(\.\w+)?|.*\.ya?ml", re.IGNORECASE)
 # A .json file may also be a manifest. A table begins with an array of objects, or with two objects.
 JSON_RECORDS = re.compile(rb"\W*?(\[\s*\{|\{.*\}\s*\n\{)")
+JSON_KEY = re.compile(r'"([^"]+)"\s*:')
 CONNECTION = re.compile(r"(?i)^[a-z][\w+:]+:/|\b(password|pwd)\s*=")
 
 log = logging.getLogger(__name__)
@@ -194,7 +204,7 @@ def _open_parts(settings: TableFile, expected_columns: Collection[str]) -> Table
         keys = {"path": str(file), "header": settings.header is not False}
         part = read_table(settings.model_copy(update=keys), expected_columns)
         parts.append(replace(part, content=with_partitions(part.content, file, settings.path)))
-    return stack_parts(settings.path, parts)
+    return stack_parts(settings.path, parts, is_sparse=formats.issubset(JSON))
 
 
 def format_of(path: str | Path) -> str:
@@ -275,13 +285,26 @@ def _join_parts(
     groups = defaultdict(list)
     for path in (path for path in paths if path.is_file() and stems[path] not in left_out):
         groups[path.parent, *PART_NUMBER.split(path.name)].append(path)
-    for files in (files for files in groups.values() if files[1:] and not is_sqlite(files[0])):
+    for files in (files for files in groups.values() if not is_sqlite(files[0])):
         name = common_name(stems[files[0]], files[0].parent)
-        if name not in tables.values() and (pattern := common_pattern(files)):
-            parts = [read_table(settings_for(path=str(f))) for f in files if f.stat().st_size]
-            if are_parts(name, parts):
-                tables = {path: n for path, n in tables.items() if Path(path) not in files}
-                tables[pattern] = name
+        suffix = files[0].name.removeprefix(stems[files[0]])
+        first = files[0].with_name(name + suffix)
+        # The first part may lack a number, as in orders.csv and orders_2.csv.
+        if has_unnumbered := str(first) in tables and first not in files and name not in left_out:
+            files = [first, *files]
+            wildcard = first.with_name(f"{glob.escape(name)}*{suffix}")
+            pattern = str(wildcard) if part_files(wildcard) == sorted(files) else None
+        else:
+            pattern = common_pattern(files) if files[1:] and name not in tables.values() else None
+        if not pattern:
+            continue
+        parts = [read_table(settings_for(path=str(f))) for f in files if f.stat().st_size]
+        # Only ids show that such a file is a part, and not the whole.
+        if are_parts(name, parts, format_of(first) in JSON) and (
+            not has_unnumbered or have_distinct_ids(parts)
+        ):
+            tables = {path: n for path, n in tables.items() if Path(path) not in files}
+            tables[pattern] = name
     return [(name, path) for path, name in tables.items()]
 
 
@@ -296,6 +319,9 @@ def _is_table(path: Path) -> bool:
         if is_versioned or any(part.suffix.lower() in PARQUET for part in parts):
             return True
         names = {PART_NUMBER.sub("", part.name) for part in parts}
+        if len(names) > 1 and all(format_of(part) in JSON for part in parts):
+            texts = (_first_bytes(part).decode(errors="replace") for part in parts)
+            return have_like_columns(map(JSON_KEY.findall, texts), is_sparse=True)
         return len(names) == 1 or len({_first_bytes(part).split(b"\n")[0] for part in parts}) == 1
     if format_of(path) == ".json":
         return bool(JSON_RECORDS.match(_first_bytes(path)))

@@ -182,13 +182,15 @@ def with_endpoints_and_weight(settings: EdgeTable, table: Table, node_ids: pa.Ar
 def infer_relation(settings: EdgeTable, table: Table) -> str | None:
     """Return the explicit relation column, or a complete one with a few repeating values.
 
-    Such a column is named as a relation, or is the text between the endpoints of triples.
+    Such a column is named as a relation, or is the text between the endpoints of triples. Between a
+    user and an item, such text is usually context, such as the device.
     """
     if settings.relation:
         return table.find(settings.relation)
     unused = [name for name in table.named if name not in used_columns(settings)]
     columns = [table[name] for name in names_matching(RELATION, unused)]
-    if table.named == [settings.source, *unused[:1], settings.target] and unused:
+    is_triple = bool(unused) and table.named == [settings.source, unused[0], settings.target]
+    if is_triple and not _names_user_and_item(*table.named[::2]):
         middle, *endpoints = (table[name] for name in (unused[0], *table.named[::2]))
         is_text = (
             middle.is_scalar and not distinct_sample(middle).matches(rf"{NUMBER}|{DATE}").any()
@@ -304,6 +306,11 @@ def _user_and_item(table: Table, node_ids: pa.Array, names: list[str]) -> list[s
     columns = infer_endpoints(table, node_ids, [n for n in table.named if n not in candidates])
     first_is_user, second_is_user = (names_matching(USER, word_stems(name)) for name in columns)
     return columns[::-1] if second_is_user and not first_is_user else columns
+
+
+def _names_user_and_item(source: str, target: str) -> bool:
+    first, second = entity_words(source), entity_words(target)
+    return bool(names_matching(USER, first) and names_matching(ENTITY, second - first))
 
 
 def _type_names(source: Column, target: Column) -> list[str]:

@@ -201,6 +201,10 @@ def _target_table(
     keys |= {"type": entity, "id": column, "within": within, "features": list(kinds)}
     if re.fullmatch(r"0\D*", within):  # the label is known at once, so later examples may read it
         keys.setdefault("known_after", within)
+    elif nodes.settings.label_kind == "regression" and not any(
+        table.time for table in tables.values() if table is not label_source
+    ):  # the labels are a time series, whose only history is its completed windows
+        keys.setdefault("known_after", "0")
     keys["kinds"] = {name: kind for name, kind in nodes.settings.kinds.items() if name in kinds}
     return replace(nodes, settings=parse_settings(TargetTable, keys), kinds=kinds)  # type: ignore[arg-type]
 

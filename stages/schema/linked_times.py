@@ -12,7 +12,7 @@ from ..io.times import distinct_sample, holds_day_numbers, read_times
 from ..settings.times import DAY
 from .linked_options import ResolvedOptions
 from .linked_table import LinkedTable, Tables
-from .timestamps import date_columns, infer_timestamp, is_validity_end, sampled_times, year_column
+from .timestamps import date_columns, infer_timestamp, is_validity_end, period_column, sampled_times
 
 # A row that is referred to this long before its timestamp cannot have been created then.
 TOLERANCE = 2 * DAY
@@ -65,7 +65,7 @@ def _set_timestamp(
         time = None
         if is_log and not table.dates and any(dates.values()):
             reserved = [column for name, column in options.reserved if name == table.name]
-            time = year_column(table.table, table.links, [*not_times, *reserved])
+            time = period_column(table.table, table.links, [*not_times, *reserved])
         time = time or infer_timestamp(table.name, table.table, candidates, bool(table.links))
     table.time = {"from": time} if time and time in table.links else time
     table.dates = [date for date in table.dates if date != time]

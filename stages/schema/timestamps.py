@@ -55,12 +55,13 @@ def infer_timestamp(
     return candidates[0] if candidates[0] in not_updates else None
 
 
-def year_column(
+def period_column(
     table: Table, foreign_keys: Collection[str], reserved: Collection[str]
 ) -> str | None:
-    """Return the column of years in a table of yearly summaries, with one row per key and year."""
-    for name in names_matching(rf"(\w+ )?year|{TIME_STEP_NAME}", table.named):
-        if name not in (*reserved, *foreign_keys) and full_match(table[name].distinct, YEAR).all():
+    """Return the column of years or months, as 2023 or 202303, with one row per key and period."""
+    for name in names_matching(rf"(\w+ ?)?(year|month)|{TIME_STEP_NAME}", table.named):
+        is_period = full_match(table[name].distinct, rf"{YEAR}(0[1-9]|1[0-2])?").all()
+        if name not in (*reserved, *foreign_keys) and is_period:
             keys = KEY_JOINER.join(foreign_keys)
             # A year that only describes its row, such as a vintage, is not part of a key.
             if (

@@ -25,11 +25,15 @@ UNITS = {
     "mo": 31 * DAY,
     "y": 365 * DAY,
 }
+OFFSET_UNITS = {"hours": "h", "days": "d", "weeks": "w", "months": "mo", "years": "y"}
 DURATION = re.compile(rf"(?P<amount>\d{{1,15}}(?:\.\d+)?) ?(?P<unit>{'|'.join(UNITS)}|)")
 
 
 def duration_text(value: object) -> object:
-    """Spell a `timedelta` of Python, pandas or NumPy as a `Duration`, and pass on anything else."""
+    """Spell a `timedelta` or a pandas `DateOffset` as a `Duration`, and pass on anything else."""
+    match list(getattr(value, "kwds", {}).items()):
+        case [(field, count)] if field in OFFSET_UNITS:
+            return f"{count * getattr(value, 'n', 1)}{OFFSET_UNITS[field]}"
     if getattr(getattr(value, "dtype", None), "kind", None) == "m":
         amount, _, unit = str(value).partition(" ")
         if unit in ("months", "years"):

@@ -163,6 +163,13 @@ class TestArguments:
             call(model)
 
 
+@pytest.mark.slow
+def test_an_array_is_a_feature_file():
+    matrix = np.c_[IS_POSITIVE, CODES] + np.random.default_rng(0).normal(0, 0.3, (N, 2))
+    model = trees(frame(CODES), features=[], feature_file=matrix)
+    assert model.leaderboard.test[0] > 0.85
+
+
 def test_python_names_no_key_that_only_a_study_has():
     tables = {"nodes": frame(CODES), "visits": pd.DataFrame({"node_id": CODES, "n": CODES % 5})}
     with pytest.raises(graphmill.GraphmillError) as error:

@@ -81,6 +81,15 @@ def test_a_polymorphic_key_is_a_question(shop, random, prefix):
     assert written_links() == SHOP_LINKS
 
 
+def test_a_role_or_a_part_of_a_tables_name_shows_a_link(shop, random):
+    shop["customers"]["reportsTo"] = [None, *random.integers(1, np.arange(2, N_CUSTOMERS + 1))]
+    shop["shippers"] = pd.DataFrame({"shipperID": [1, 2, 3], "fee": [4.5, 3.0, 3.5]})
+    shop["orders"]["shipVia"] = random.integers(1, 4, N_ORDERS)
+    init(export(shop), *CHURN)
+    links = {"customers.reportsTo=customers", "orders.shipVia=shippers"}
+    assert written_links() == SHOP_LINKS | links
+
+
 def test_a_key_with_the_range_of_another_table_is_a_question(shop):
     shop["orders"] = shop["orders"][["placed", "customer_id"]].set_axis(["at", "user_id"], axis=1)
     assert "may hold the ids of customers" in init_twice(export(shop), *CHURN)

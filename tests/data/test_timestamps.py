@@ -367,6 +367,14 @@ def test_a_column_of_years_dates_a_table_of_summaries():
     assert inferred().get("bottles", {}).get("time") != "year"
 
 
+def test_a_month_in_digits_dates_a_table_of_summaries():
+    tables = shop()
+    months = tables["orders"].placed.dt.strftime("%Y%m").astype(int).rename("month")
+    tables["totals"] = tables["orders"].groupby(["customer_id", months]).amount.sum().reset_index()
+    init(tables, *CHURN)
+    assert inferred()["totals"]["time"] == "month"
+
+
 def test_a_quarter_is_a_date_feature():
     tables = shop()
     tables["orders"]["batch"] = (tables["orders"].placed.dt.to_period("Q") - 2).astype(str)

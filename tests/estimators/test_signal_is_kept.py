@@ -275,11 +275,12 @@ def test_the_last_value_of_a_derived_label_is_that_of_the_window_before():
     np.testing.assert_allclose(predictions.prediction[previous.index], previous, atol=1e-3)
 
 
-def test_a_label_that_is_known_at_once_has_a_naive_forecast():
+@pytest.mark.parametrize("within", ["0", "1d"])
+def test_a_table_of_readings_has_a_naive_forecast(within):
     values = np.random.default_rng(0).normal(size=(60, 12)).cumsum(axis=0)
     readings(values).rename(columns={"sensor": "sensor_id"}).to_csv("readings.csv", index=False)
     pd.DataFrame({"sensor_id": range(12), "height": SENSORS}).to_csv("sensors.csv", index=False)
-    command_line("init", "--tables", ".", "--label", "readings.y", "--within", "0")
+    command_line("init", "--tables", ".", "--label", "readings.y", "--within", within)
     study = yaml.safe_load(Path("study.yaml").read_text("utf-8"))
     (dataset,) = study["datasets"].values()
     leaderboard = fit(dataset).leaderboard.to_pandas().set_index("model")

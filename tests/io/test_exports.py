@@ -278,3 +278,28 @@ def test_a_repeated_id_is_located_in_its_part(orders):
     orders[:310].to_csv("export/orders-0.csv", index=False)
     orders[300:].to_csv("export/orders-1.csv", index=False)
     assert "is also the id in export/orders-0.csv, row 302" in init(succeeds=False)
+
+
+@pytest.mark.parametrize("name", ["orders-{}.jsonl", "orders/part-{}.jsonl", "orders/{}.ndjson"])
+def test_json_parts_may_omit_the_keys_that_they_leave_null(orders, name):
+    orders.loc[:299, "shop"] = None
+    expected = plain_summary(orders)
+    parts = orders[:300].drop(columns="shop"), orders[300:]
+    for part, label in zip(parts, "ab" if name.endswith("ndjson") else "01", strict=True):
+        (path := Path("export", name.format(label))).parent.mkdir(exist_ok=True)
+        part.to_json(path, orient="records", lines=True)
+    assert sorted(re.findall(r"\w+", summary())) == sorted(re.findall(r"\w+", expected))
+
+
+@pytest.mark.parametrize("second", ["orders (1).csv", "orders_2.csv"])
+def test_the_first_part_may_have_no_number(orders, second):
+    expected = plain_summary(orders)
+    orders[:300].to_csv("export/orders.csv", index=False)
+    orders[300:].to_csv(f"export/{second}", index=False)
+    assert summary() == expected
+
+
+def test_an_extract_is_no_part_of_the_whole(orders):
+    orders.to_csv("export/orders.csv", index=False)
+    orders[200:300].to_csv("export/orders_2022.csv", index=False)
+    assert "--entity orders_2022" in init(succeeds=False)
