@@ -118,6 +118,8 @@ def holds_only_numbers(column: Column) -> bool:
 
 def holds_durations(column: Column) -> bool:
     """Check whether most values are written as on a clock, and the others are plain seconds."""
+    if not compute.any(compute.match_substring(column.cells, ":")).as_py():
+        return False
     cells = column.cells.unique()
     cells = cells.filter(~full_match(cells, MISSING))
     has_colon = full_match(cells, r"[^:]*(?::[0-5]\d){1,2}(?:\.\d+)?")

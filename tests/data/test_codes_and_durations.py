@@ -40,6 +40,7 @@ def test_durations_are_read_as_their_seconds(random):
     nodes["y"] = seconds + random.normal(0, 1200, N_ROWS)
     settings = {"path": nodes, "id": "id", "label": "y", "label_kind": "regression"}
     study = {
+        "seeds": 1,
         "datasets": {"laps": {"nodes": settings, "edges": {"path": edges}}},
         "experiments": [{"datasets": ["laps"], "models": ["trees"]}],
     }
@@ -49,7 +50,10 @@ def test_durations_are_read_as_their_seconds(random):
     links = pd.DataFrame({"source": new.id, "target": 0})
     predictions = model.predict(new, links).prediction
     assert predictions[:5].nunique() == 1
-    assert predictions[0] - predictions[5] > 2000
+    assert predictions[0] > predictions[5]
+    settings["path"] = nodes.assign(x=seconds)
+    plain = graphmill.fit(study=study, progress=False)
+    np.testing.assert_allclose(model.predictions.prediction, plain.predictions.prediction)
     with pytest.raises(graphmill.GraphmillError, match="'DNF' is not a duration"):
         model.predict(new.assign(x="DNF"), links)
 
