@@ -53,7 +53,8 @@ bench-ingest: $(INSTALLED)
 	$(BIN)/python benchmarks/ingest.py
 
 bench-leakage: $(INSTALLED)
-	$(BIN)/python benchmarks/leakage/audit_rates.py $(ARGS)
+	$(BIN)/python benchmarks/leakage/audit_rates.py
+	$(BIN)/python benchmarks/leakage/audit_cost.py
 
 # One job at a time, so that none is timed beside another.
 bench-scale: $(INSTALLED)

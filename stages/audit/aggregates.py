@@ -144,7 +144,11 @@ def _is_computed(
     exact = aggregate.compute(mask)
     if _is_cause(route, signal, aggregate, exact):
         return False
-    has_few_levels = len(np.unique(signal)) < MAX_LEVELS
+    # A small count that mostly equals the aggregate is no class, although it has few values.
+    is_count = aggregate.kind and np.count_nonzero((signal == exact) & (exact > 1)) > max(
+        10, (exact > 1).sum() / 2
+    )
+    has_few_levels = len(np.unique(signal)) < MAX_LEVELS and not is_count
     fraction, max_ratio = FEW_LEVELS_SUBSAMPLING if has_few_levels else SUBSAMPLING
     # A parent's type may decide whether it has children, as only a question has answers. So the
     # childless count only if the column tells them exactly, and first children take time to come.

@@ -18,6 +18,8 @@ MIN_FRACTION = 0.05
 MAX_COPIES = 10
 # A text, vector or matrix row with this many non-zeros is never equal to another by chance.
 MIN_NONZEROS = 4
+# Copies that differ in one column are looked for in tables of up to this many cells.
+MAX_CELLS = 2_000_000
 
 
 def with_copies_together(graph: Graph) -> Graph:
@@ -49,13 +51,20 @@ def _original_rows(nodes: Nodes) -> np.ndarray | None:
     rows = np.flatnonzero(nodes.is_labelled)
     if nodes.encoding.stand_in or not len(rows):
         return None
+    width = nodes.features.shape[1]
+    spans = [*nodes.encoding.spans().values(), np.arange(width - nodes.encoding.matrix, width)]
     originals = _originals(nodes, rows, _row_hashes(nodes.features)[rows])
+    if originals is None and len(spans) > 3 and len(spans) * len(rows) <= MAX_CELLS:
+        # Copies may differ in one column, such as a serial number. That has the most values.
+        features = nodes.features[rows]
+        spans.sort(key=lambda span: len(np.unique(_row_hashes(features[:, span]))))
+        spans.pop()
+        originals = _originals(nodes, rows, _row_hashes(features[:, np.concatenate(spans)]))
     if originals is None:
         return None
     random = np.random.default_rng(0)
-    width = nodes.features.shape[1]
     shuffled = np.zeros(len(rows))
-    for span in (*nodes.encoding.spans().values(), np.arange(width - nodes.encoding.matrix, width)):
+    for span in spans:
         x = nodes.features[rows][:, span]
         is_rich = np.asarray((x != 0).sum(axis=1)) >= MIN_NONZEROS
         hashes = np.where(is_rich, random.random(len(rows)), _row_hashes(x))

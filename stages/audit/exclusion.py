@@ -161,15 +161,17 @@ def _without(inferred: InferredSchema, suspects: list[Finding]) -> InferredSchem
 
     nodes = {t.settings.type: reduced(t, t.settings.type) for t in inferred.nodes}
     removed = {finding.table for finding in suspects if not finding.column}
-    for _ in nodes:  # a row needs its parents, and a parent is of use only with its children
+    for _ in nodes:  # a row needs its parents
         removed |= {n for n, t in nodes.items() if removed & set(t.settings.links.values())}
-        used = [t.settings for name, t in nodes.items() if name not in removed]
-        parents = {parent for table in used for parent in table.links.values()}
-        entity = getattr(inferred.schema.targets, "type", None)
-        isolated = {
-            t.type for t in used if not (t.links or t.label or t.type in (*parents, entity))
-        }
-        removed |= isolated if removed else set()
+    pairs = [
+        {n, to} for n, t in nodes.items() if n not in removed for to in t.settings.links.values()
+    ]
+    connected = {name for name, table in nodes.items() if table.settings.label}
+    connected |= {name for table in inferred.edges for name in table.settings.types}
+    connected |= {targets.type} if (targets := inferred.schema.targets) else set()
+    for _ in pairs:
+        connected = connected.union(*(pair for pair in pairs if pair & connected))
+    removed |= nodes.keys() - connected
     labels = inferred.target_table
     return replace(
         inferred,

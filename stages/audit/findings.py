@@ -50,9 +50,10 @@ class Audit(NamedTuple):
 
 
 def audit(dataset: Dataset, graph: Graph, held_out: HeldOut) -> Audit:
-    is_forecast = dataset.schema.forecast
+    is_forecast, label_delay = dataset.schema.forecast, None
     if is_forecast:
         database = cast(Database, graph)
+        label_delay = database.forecast.wait or database.examples.delay
         tables = temporal_tables(dataset, database)
         examples = [forecast_examples(database, tables, held_out.split)]
         findings = list(_temporal_findings(dataset, database, tables))
@@ -71,12 +72,11 @@ def audit(dataset: Dataset, graph: Graph, held_out: HeldOut) -> Audit:
         examples, findings = list(node_examples(graph, tables, held_out)), []
 
     strengths: dict[tuple[str, str], float] = {}
-    has_delay = is_forecast and cast(Database, graph).forecast.wait > 0
     for labelled in examples:
         # A derived label is an aggregate of rows, and those have been tested.
         if not isinstance(dataset.schema.targets, DerivedTargets):
             findings += label_aggregate_findings(tables, labelled)
-        leaks, r2_values = label_findings(tables, labelled, is_forecast, has_delay)
+        leaks, r2_values = label_findings(tables, labelled, is_forecast, label_delay)
         findings += leaks
         strengths |= r2_values
     result = _with_strong_columns(graph.audit or AuditResult(), strengths, is_forecast)
@@ -135,11 +135,10 @@ def _temporal_findings(dataset: Dataset, database: Database, tables: Tables) -> 
         name: n for name, n in database.node_types.items() if not database.holds_targets(name)
     }
     for table in used:
-        if forecast.dated:
-            is_timed = table.times is not None
-            created = table.times if is_timed else first_seen(table.name, stored)
-            yield from update_findings(table, cast(np.ndarray, created), (first, last))
-        yield from late_key_findings(table, tables, forecast.dated)
+        created = first_seen(table.name, stored) if table.times is None else table.times
+        yield from update_findings(table, created, (first, last)) if forecast.dated else ()
+        is_essential = table.name in (forecast.table, label_source)
+        yield from late_key_findings(table, created, tables, is_essential, forecast.dated)
     yield from namesakes
 
 

@@ -5,7 +5,11 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from pyarrow import compute
+from scipy import sparse
 
+from ..io.table import Column
+from ..io.words import tokenise
 from .examples import Examples
 from .statistics import (
     MAX_BINS,
@@ -26,7 +30,7 @@ PREDICTS = 0.03
 DETERMINES = 0.65
 COPIES = 0.95
 # The total variation distance from which a column counts as shifted in the rows to predict.
-MAX_SHIFT = 0.6
+MAX_SHIFT = 0.75
 
 
 class Anchor(NamedTuple):
@@ -66,11 +70,11 @@ def anchors(tables: Tables, table: AuditedTable, rows: np.ndarray) -> list[Ancho
 
 
 def label_findings(
-    tables: Tables, examples: Examples, is_forecast: bool, has_delay: bool
+    tables: Tables, examples: Examples, is_forecast: bool, label_delay: float | None
 ) -> tuple[list[Finding], dict[tuple[str, str], float]]:
     """Return the columns that leak, and the R² of each other one that predicts the label.
 
-    `has_delay` is whether the labels are declared to be known only after their rows' timestamps.
+    `label_delay` is how long after its row's timestamp a label is known, if the study says so.
     """
     leaks, strengths = [], {}
     rows = examples.sample(examples.is_usable)
@@ -84,10 +88,18 @@ def label_findings(
         is_own = table is examples.table and np.array_equal(groups, rows)
         # Labels that persist within a linked row follow from its history, whatever its columns.
         n_examples = max(examples.is_usable.sum() / len(table), len(rows) / len(np.unique(groups)))
-        is_delayed = is_forecast and (has_delay or not is_own)
+        # Unless a delay is stated, an example's own columns are taken to precede its label.
+        is_delayed = is_forecast and (bool(label_delay) if is_own else label_delay != 0)
         updates = {} if is_own or times is None else _changed_since(table, groups, times)
         features = table.feature_values(both)
         is_blank = np.all([np.isnan(values.numbers[len(rows) :]) for values in features], axis=0)
+        if is_delayed:
+            terms = (
+                _best_term(table.cells(v.column, both), y) for v in features if not v.is_numeric
+            )
+            features = [*features, *filter(None, terms)]
+        if is_own:  # a foreign key is set when its row is created
+            features = [values for values in features if values.column not in table.links]
         predictive = []
         for values in features:
             known = values._replace(numbers=values.numbers[: len(rows)])
@@ -100,7 +112,7 @@ def label_findings(
             # In a static graph, a column that the rows to predict have is known in time.
             if n_examples < 3 and (is_forecast or (is_own and len(new) < MIN_ROWS / 3)):
                 evidence = evidence or _determination(
-                    association, examples.labels[rows], is_delayed
+                    association, examples.labels[rows], is_delayed, is_own
                 )
             if evidence:
                 leaks.append(Finding(table.name, values.column, evidence))
@@ -125,14 +137,31 @@ def _joint_findings(table: str, predictive: list[Association]) -> Iterator[Findi
                 yield Finding(table, one.values.column, evidence)
 
 
+def _best_term(column: Column, y: np.ndarray) -> Values | None:
+    """Return the indicator of the word of a text that best predicts y, the first rows' labels."""
+    if column.is_list or len(column.distinct) <= MAX_BINS:
+        return None
+    lists = compute.ascii_split_whitespace(tokenise(column.cells))
+    rows = compute.list_parent_indices(lists).to_numpy()
+    words = compute.list_flatten(lists).dictionary_encode().indices.to_numpy()
+    shape = (len(lists), words.max(initial=0) + 1)
+    x = sparse.csc_array((np.ones(len(rows), bool), (rows, words)), shape).astype(float)
+    counts = x[: len(y)].sum(axis=0)
+    covariances = ((x[: len(y)].T @ (y - y.mean(axis=0))) ** 2).sum(axis=1)
+    best = np.argmax(covariances / (counts * (len(y) - counts)).clip(min=1))
+    return Values(column.name, x[:, [best]].toarray()[:, 0])
+
+
 def _has_features(table: AuditedTable) -> np.ndarray:
     return (table.positions >= 0) | (not table.features)
 
 
-def _determination(association: Association, labels: np.ndarray, is_delayed: bool) -> str | None:
+def _determination(
+    association: Association, labels: np.ndarray, is_delayed: bool, is_own: bool
+) -> str | None:
     """Describe how a column gives the label away. Only a delayed label may not be determined."""
     x, y = association.values.numbers, association.y
-    if is_delayed and association.r2() >= DETERMINES:
+    if is_delayed and association.r2() >= (COPIES if is_own else DETERMINES):
         return (
             f"explains {association.r2():.0%} of the variance of a label that is known only later"
         )
@@ -142,9 +171,8 @@ def _determination(association: Association, labels: np.ndarray, is_delayed: boo
         is_copy = association.values.is_numeric and rows.mean() > 0.5 and is_monotone
         return "is a copy of the label" if is_copy else None
     _, codes, counts = np.unique(x, return_inverse=True, return_counts=True)
-    if association.r2() >= COPIES and np.count_nonzero(counts > 1) <= len(
-        np.unique(labels, axis=0)
-    ):
+    is_recoded = np.sort(counts)[-len(np.unique(labels, axis=0)) :].sum() >= 0.98 * len(x)
+    if association.r2() >= COPIES and is_recoded:
         return "is a copy of the label"
     # A column that is filled in afterwards keeps its default in all rows but those of one class.
     is_filled = ~np.isnan(x) if np.isnan(x).any() else codes != counts.argmax()
@@ -154,7 +182,9 @@ def _determination(association: Association, labels: np.ndarray, is_delayed: boo
         precision = y[is_filled].mean(axis=0)
         recall = y[is_filled].sum(axis=0) / y.sum(axis=0).clip(min=1)
         if (
-            (precision >= (0.92 if is_delayed else 0.98)) & (recall >= 0.2) & (y.mean(axis=0) < 0.6)
+            (precision >= (0.92 if is_delayed and not is_own else 0.98))
+            & (recall >= 0.2)
+            & (y.mean(axis=0) < 0.6)
         ).any():
             return "is set almost only in the rows of one class"
     return None
@@ -168,7 +198,8 @@ def _shift(known: Values, new: np.ndarray, times: np.ndarray | None) -> str | No
     levels, counts = np.unique(new, return_counts=True)
     default = levels[counts.argmax()]
     is_set, new_rate = old != default, np.mean(new != default)
-    is_default = np.isinf(default) or is_set.mean() < 0.95
+    # The rows of one period honestly share a new value, such as their week's number.
+    is_default = times is None or default in (0, np.inf) or is_set.mean() < 0.95
     if is_default and new_rate <= 0.1 * is_set.mean() and is_set.mean() * len(new) >= 8:
         # A seasonal column is also constant in some earlier periods of the same length.
         order = np.arange(len(old)) if times is None else times.argsort(kind="stable")

@@ -62,10 +62,14 @@ def update_findings(
     features = [table.values(name, rows) for name in table.features if name not in dates]
     for name, date in dates.items():
         # A date after the export, such as 9999-12-31, means that the row is still open.
-        is_changed = is_later(date, created, True) & (date <= 2 * period[1] - period[0])
+        is_set = np.isfinite(date) & (date <= 2 * period[1] - period[0])
+        is_changed = is_set & is_later(date, created, True)
         lag = np.where(is_changed, date, created) - created
+        # A few rows end on their first day, and those count as neither changed nor unchanged.
+        is_brief = is_set & ~is_changed
+        is_clear = ~is_brief | (is_brief.sum() > 0.02 * is_changed.sum())
         for values in features:
-            if _has_exclusive_value(values, is_changed):
+            if _has_exclusive_value(values.numbers[is_clear], is_changed[is_clear]):
                 evidence = f"has a value that occurs only in rows with a later {name}"
                 yield Finding(table.name, values.column, evidence)
             elif table.times is not None and _is_counter(values, lag, created):
@@ -73,19 +77,26 @@ def update_findings(
                 yield Finding(table.name, values.column, evidence)
 
 
-def late_key_findings(table: AuditedTable, tables: Tables, dated: bool) -> Iterator[Finding]:
-    """Find the optional foreign keys that often refer to a later row, and so were set later."""
+def late_key_findings(
+    table: AuditedTable, created: np.ndarray, tables: Tables, is_essential: bool, dated: bool
+) -> Iterator[Finding]:
+    """Find the foreign keys that refer to later rows, and so were set later.
+
+    The labels depend on the most complete key of an `is_essential` table, so that one is kept.
+    """
     rows = table.sample(SAMPLE_ROWS)
-    n_keys = {
-        column: np.count_nonzero(link.rows[rows] >= 0) for column, link in table.links.items()
-    }
+    n_keys = {name: np.count_nonzero(link.rows[rows] >= 0) for name, link in table.links.items()}
     for column, link in table.links.items():
         parent, keys = tables[link.referenced_table], link.rows[rows]
-        # The most complete key connects the table, and a derived label may follow it.
-        is_optional = MIN_ROWS <= n_keys[column] < 0.9 * max(n_keys.values())
-        if is_optional and table.times is not None and parent.times is not None:
-            is_late = is_later(parent.times[keys], table.times[rows], dated)[keys >= 0]
-            if is_late.mean() > 0.02 and is_late.sum() >= 10:
+        is_optional = n_keys[column] < 0.9 * max(n_keys.values())
+        if (
+            parent.times is not None
+            and n_keys[column] >= MIN_ROWS
+            and (is_optional or not is_essential)
+        ):
+            is_late = is_later(parent.times[keys], created[rows], dated)[keys >= 0]
+            # A main key may be late now and then, as when a guest registers after ordering.
+            if is_late.mean() > (0.02 if is_optional else 0.5) and is_late.sum() >= 10:
                 yield Finding(table.name, column, f"refers to later rows of {parent.name}")
 
 
@@ -101,10 +112,10 @@ def _is_update(dates: np.ndarray, created: np.ndarray, end: float) -> bool:
     return not (np.ptp(terms) >= len(terms) and 1 < len(terms) <= 2 * MAX_TERMS)
 
 
-def _has_exclusive_value(values: Values, is_changed: np.ndarray) -> bool:
+def _has_exclusive_value(numbers: np.ndarray, is_changed: np.ndarray) -> bool:
     """Test each frequent value among the non-missing ones, and then any value but the default."""
-    is_present = ~np.isnan(values.numbers)
-    _, codes, counts = np.unique(values.numbers, return_inverse=True, return_counts=True)
+    is_present = ~np.isnan(numbers)
+    _, codes, counts = np.unique(numbers, return_inverse=True, return_counts=True)
     masks = (codes[is_present] == level for level in np.argsort(-counts)[:MAX_LEVELS])
     is_exclusive = any(_is_exclusive(mask, is_changed[is_present]) for mask in masks)
     return is_exclusive or _is_exclusive(codes != counts.argmax(), is_changed)

@@ -14,6 +14,7 @@ from ..io.sources import Sources, read_table
 from ..io.table import Column, Table
 from ..io.vocabulary import RELATION, TITLE, names_matching, normalise_name, word_stems
 from ..settings.schema import GraphTable, Schema
+from ..settings.strict import parse_settings
 from ..settings.tables import EdgeTable, NodeTable, settings_from
 from .edges import (
     infer_background_time,
@@ -312,6 +313,13 @@ def _with_edge_columns(
         settings = settings.model_copy(
             update={"label": label.label, "label_kind": label.label_kind}
         )
+    delays = {
+        "outcomes": list(map(table.find, options.outcome)),
+        "known_after": (options.known_after or [None])[-1],
+    }
+    settings = (
+        parse_settings(EdgeTable, dict(settings) | delays) if any(delays.values()) else settings
+    )
     has_features = settings.label or task.level == "graphs"
     settings = settings.model_copy(update={"relation": None if has_features else relation})
     table = with_merged_spellings(table, settings.relation)

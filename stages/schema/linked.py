@@ -187,7 +187,8 @@ def _target_table(
         column: kind for column, kind in nodes.kinds.items() if column not in label_source.links
     }
     holds_only_labels = not kinds or is_named(LABEL_TABLE_NAME, label_source.name)
-    if not options.within and not (is_entity_time_table and holds_only_labels):
+    has_delay = nodes.settings.known_after is not None
+    if not options.within and (has_delay or not (is_entity_time_table and holds_only_labels)):
         return None
     ((column, entity),) = links.items()
     within = options.within or _suggest_window(label_source, ("30d", "7d", "1d", "1h"))

@@ -118,7 +118,8 @@ def _ask_if_later_than_references(table: LinkedTable, tables: Tables) -> None:
     """Ask about a timestamp that most of the referring rows precede, such as that of an import."""
     if not isinstance(table.time, str) or (own := table.timestamps) is None:
         return
-    references = _references(table, tables)
+    # A table's own parent may point back to it later, as a customer does to their last order.
+    references = (r for r in _references(table, tables) if r[0] not in table.links.values())
     early = {name: (times < own[rows] - TOLERANCE).mean() for name, rows, times in references}
     if early and min(early.values()) > 0.5:
         ask(

@@ -133,7 +133,7 @@ GRAPH_TABLE_OPTIONS = (
 )
 LINKED_TABLE_OPTIONS = (
     *("positive", "any", "count", "sum", "mean", "entity", "via", "within"),
-    *("link", "outcome", "known_after", "leave_out"),
+    *("link", "leave_out"),
 )
 
 
@@ -170,7 +170,9 @@ TASKS = {
     "node": TaskInputs("nodes", "required", (*NODE_TASK_OPTIONS, "refit")),
     "embed": TaskInputs("nodes", "optional", NODE_TASK_OPTIONS, "embeddings", ["sage", "dgi"]),
     "edge": TaskInputs("edges", "required", EDGE_TASK_OPTIONS),
-    "forecast": TaskInputs("edges", "required", EDGE_TASK_OPTIONS, forecast=True),
+    "forecast": TaskInputs(
+        "edges", "required", (*EDGE_TASK_OPTIONS, "outcome", "known_after"), forecast=True
+    ),
     "link": TaskInputs(
         "edges",
         "forbidden",

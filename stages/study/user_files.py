@@ -169,7 +169,7 @@ class UserFiles:
         for document, table in self._tables:
             if isinstance(table, EdgeTable):
                 connected |= {table.source_type, table.target_type}
-            elif table.links:
+            elif table.links or (table.label and table.time):
                 connected |= {table.type, *table.links.values()}
                 # A type without a table takes its ids from the foreign keys, unless it is a typo.
                 others = [name.lower() for name in types if name != table.type]

@@ -299,3 +299,56 @@ def test_trusting_an_undated_table_does_not_trust_its_columns():
     notes = tables["customers"][["customer_id"]][:1200]
     tables["notes"] = notes.assign(x=np.bincount(tables["orders"].customer_id)[:1200])
     assert list(init(tables, *CHURN, "--trust", "notes")[1]["leaks"]) == ["notes.x"]
+
+
+@pytest.mark.slow
+def test_a_study_runs_when_the_audit_leaves_the_examples_without_links():
+    loans = lender()["loans"].drop(columns="customer_id")
+    tables = {
+        "loans": loans,
+        "collections": loans.query("defaulted == 1")[["loan_id"]].assign(fee=5),
+    }
+    _, entry = init(tables, *DEFAULTS, "--id", "collections=none")
+    assert inputs_of(entry) == {"loans", "loans.amount"}
+    assert quoted(fit_trees(entry, models="auto", training={"epochs": 1})) == pytest.approx(
+        50, abs=10
+    )
+
+
+def test_a_late_foreign_key_is_excluded_with_the_table_that_only_it_reached():
+    tables, random = lender(), np.random.default_rng(1)
+    teams = np.where(tables["loans"].defaulted, 0, random.integers(1, 9, 1500))
+    tables["customers"]["team_id"] = [f"T{team}" for team in teams]
+    tables["teams"] = pd.DataFrame(
+        {"team_id": [f"T{n}" for n in range(9)], "size": range(9, 0, -1)}
+    )
+    assert inputs_of(init(tables, *DEFAULTS)[1]) == {
+        "customers",
+        "customers.age",
+        "loans",
+        "loans.amount",
+    }
+
+
+def test_a_key_to_the_last_order_is_excluded():
+    tables, _ = shop()
+    tables["customers"]["last_order_id"] = tables["orders"].groupby("customer_id").order_id.max()
+    _, entry = init(tables, *CHURN)
+    assert list(entry["leaks"]) == ["customers.last_order_id"]
+
+
+def test_a_word_that_gives_a_later_label_away_excludes_its_text():
+    tables = lender()
+    states = np.where(tables["loans"].defaulted, "passed to collections", "in good standing")
+    tables["customers"]["note"] = [f"Call {n} about the account: {s}" for n, s in enumerate(states)]
+    assert list(init(tables, *DEFAULTS)[1]["leaks"]) == ["customers.note"]
+
+
+def test_a_linked_column_may_determine_a_label_that_is_known_at_once():
+    tables = lender()
+    tables["customers"]["limit"] = (
+        tables["loans"].amount * np.random.default_rng(1).uniform(1, 1.3, 1500)
+    ).round()
+    label = ["--label", "loans.amount", "--known-after"]
+    assert "leaks" not in init(tables, *label, "0")[1]
+    assert "customers.limit" in init(tables, *label, "30d")[1]["leaks"]

@@ -38,6 +38,17 @@ def test_duplicates_stay_in_one_part_of_the_split(split):
     assert rows.groupby(rows.id.astype(int) % 400).split.nunique().max() == 1
 
 
+def test_copies_may_differ_in_one_column():
+    rows = pd.concat([noise_rows(400)] * 3).assign(received=np.random.default_rng(1).random(1200))
+    assert "800 labelled rows duplicate others" in init(graph_of(rows), "--label", "label")[0]
+
+
+def test_a_number_whose_threshold_defines_the_label_survives():
+    rows = noise_rows(600)
+    rows["label"] = np.where(rows.x0 > 0, "yes", "no")
+    assert "leaks" not in init(graph_of(rows), "--label", "label")[1]
+
+
 def test_an_oversampled_class_counts_as_duplicates():
     rows = noise_rows(2000).assign(label=["yes"] * 20 + ["no"] * 1980)
     output, _ = init(graph_of(pd.concat([rows, rows[:20], rows[:20]])), "--label", "label")

@@ -255,3 +255,17 @@ def test_berka_goes_from_its_raw_files_to_predictions(folder, mirror):
     model = graphmill.fit(study="study.yaml", progress=False)
     assert len(model.predictions) == 682
     assert model.leaderboard["validation"][0].as_py() > 0.8
+
+
+def test_timed_edges_take_a_delay_and_outcomes(folder):
+    random = np.random.default_rng(0)
+    columns = {name: random.integers(50, size=400) for name in ("source", "target", "refund")}
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(400), "D")
+    pd.DataFrame(columns | {"sent": days, "fraud": random.integers(2, size=400)}).to_csv(
+        "e.csv", index=False
+    )
+    flags = ["--task", "forecast", "--label", "fraud", "--known-after", "7d", "--outcome", "refund"]
+    command("init", "e.csv", *flags)
+    (entry,) = yaml.safe_load(Path("study.yaml").read_bytes())["datasets"].values()
+    assert (entry["edges"]["known_after"], entry["edges"]["outcomes"]) == ("7d", ["refund"])
+    assert "features" not in entry["edges"]

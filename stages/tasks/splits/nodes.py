@@ -83,10 +83,11 @@ def split_metadata(
     # A split that comes with the graph may have no test set.
     for role in PARTS if needs_test and not predefined else PARTS[:2]:
         if not (roles == role).any(axis=1).all():
+            name = f"split {split}" if predefined else "random split"
             raise GraphmillError(
-                f"The split {split if predefined else vars(split)} leaves no {role.name.lower()} "
-                f"{unit} among the {rows.is_labelled.sum():,} labelled ones. Label more, or change "
-                "the sizes under `split`."
+                f"The {name} leaves no {role.name.lower()} {unit} among the "
+                f"{rows.is_labelled.sum():,} labelled ones. Label more, or change the sizes under "
+                "`split`."
             )
     folds = None if isinstance(split, str) else split.folds
     return SplitMetadata(
