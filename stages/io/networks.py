@@ -24,9 +24,13 @@ def node_columns(graph: Any, id_column: str = "id") -> dict[str, list[Any]]:
 
 def edge_columns(graph: Any) -> dict[str, list[Any]]:
     """Return the `source`, the `target` and the attributes of a networkx graph's edges."""
-    edges = list(graph.edges(data=True))
-    endpoints = {"source": [str(u) for u, _, _ in edges], "target": [str(v) for _, v, _ in edges]}
-    return _attribute_columns([values for _, _, values in edges], graph, "edge") | endpoints
+    sources, targets, attributes = [], [], []
+    # A list of the edges' tuples would take two passes, and keep the garbage collector busy.
+    for source, target, values in graph.edges(data=True):
+        sources.append(str(source))
+        targets.append(str(target))
+        attributes.append(values)
+    return _attribute_columns(attributes, graph, "edge") | {"source": sources, "target": targets}
 
 
 def read_xml(path: str, content: bytes, suffix: str, is_edge_table: bool) -> Table:
