@@ -19,6 +19,10 @@ from .tables import GRAPHS, MAX_LEVELS, SAMPLE_ROWS, AuditedTable, Tables
 
 Split = str | SplitSettings
 
+# A sample grows until it has this many rows outside the majority class, or this many cells.
+MIN_MINORITY_ROWS = 150
+MAX_SAMPLE_CELLS = 2_000_000
+
 
 class Examples(NamedTuple):
     """The table that has the labels, with (n,) masks of the usable and of the unlabelled rows."""
@@ -38,10 +42,14 @@ class Examples(NamedTuple):
         return labels[:, np.argsort(-labels.sum(axis=0), kind="stable")[:MAX_LEVELS]].astype(float)
 
     def sample(self, mask: np.ndarray) -> np.ndarray:
-        """Return the ascending indices of random rows of an (n,) mask."""
+        """Return the ascending indices of random rows of an (n,) mask, more if a class is rare."""
         rows = np.flatnonzero(mask)
-        size = min(SAMPLE_ROWS, len(rows))
-        return np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+        size = SAMPLE_ROWS
+        if self.labels.ndim == 1 and self.labels.dtype.kind != "f" and self.is_usable.any():
+            counts = np.bincount(self.labels[self.is_usable])
+            needed = MIN_MINORITY_ROWS * counts.sum() // max(1, counts.sum() - counts.max())
+            size = max(size, min(needed, MAX_SAMPLE_CELLS // max(10, len(self.table.features))))
+        return np.sort(np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False))
 
 
 def forecast_examples(database: Database, tables: Tables, split: Split) -> Examples:

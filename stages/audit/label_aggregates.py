@@ -26,14 +26,11 @@ def label_aggregate_findings(tables: Tables, examples: Examples) -> Iterator[Fin
         known = examples.labels[rows, None] if is_regression else examples.label_matrix(rows)
         y = np.zeros((known.shape[1], len(route.rows)))
         y[:, is_usable] = known.T
-        # The second of two teams wins if the first does not.
-        columns = [
-            *y,
-            *(() if is_regression or route.is_first_key.all() else y == route.is_first_key),
-        ]
-        aggregates = [
-            a for x in columns for a in column_aggregates(route, Values("label", 1.0 * x))
-        ]
+        aggregates = [a for x in y for a in column_aggregates(route, Values("label", x))]
+        if not (is_regression or route.is_first_key.all()):
+            # Of two teams, the second wins if the first does not.
+            for wins in 1.0 * (y == route.is_first_key):
+                aggregates += column_aggregates(route, Values("label", wins))
         yield from aggregate_findings(route, aggregates, is_usable)
         for x in () if is_regression else y:
             yield from _flag_findings(route, x, is_usable)
@@ -50,11 +47,7 @@ def _flag_findings(route: Route, has_class: np.ndarray, is_usable: np.ndarray) -
     has_successor = np.diff(route.owners, append=-1) == 0
     is_stopping = has_class @ has_successor < 0.5 * has_class.sum() * has_successor.mean()
     for table, values, _ in route.candidates:
-        default = np.unique(values.numbers, return_counts=True)
-        is_set = np.nan_to_num(values.numbers, nan=np.inf) != np.nan_to_num(
-            default[0][default[1].argmax()], nan=np.inf
-        )
-        for mask in (is_set, ~is_set):
+        for mask in (values.is_set, ~values.is_set):
             group, others = mask & (sizes > 0), ~mask & (sizes > 0)
             rate, other_rate = (
                 n_positives[m].sum() / max(1, sizes[m].sum()) for m in (group, others)

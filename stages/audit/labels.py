@@ -59,12 +59,12 @@ class Association(NamedTuple):
 
 def anchors(tables: Tables, table: AuditedTable, rows: np.ndarray) -> list[Anchor]:
     """List the examples' own rows, their ancestors, and undated rows that extend any of those."""
-    found = [(Anchor(table, rows), 0)]
-    for (child, child_rows), hops in found:
+    queue = [(Anchor(table, rows), 0)]
+    for (child, child_rows), hops in queue:
         for link in child.links.values() if hops < MAX_HOPS else ():
             parents = np.where(child_rows < 0, -1, link.rows[child_rows])
-            found.append((Anchor(tables[link.referenced_table], parents), hops + 1))
-    linked = [anchor for anchor, _ in found]
+            queue.append((Anchor(tables[link.referenced_table], parents), hops + 1))
+    linked = [anchor for anchor, _ in queue]
     sides = [Anchor(t, index[a.rows]) for a in linked for t, index in extensions(tables, a.table)]
     return linked + [anchor for anchor in sides if anchor.table is not table]
 
@@ -159,7 +159,7 @@ def _has_features(table: AuditedTable) -> np.ndarray:
 def _determination(
     association: Association, labels: np.ndarray, is_delayed: bool, is_own: bool
 ) -> str | None:
-    """Describe how a column gives the label away. Only a delayed label may not be determined."""
+    """Describe how a column reveals the label. To determine it is a leak only if it is delayed."""
     x, y = association.values.numbers, association.y
     if is_delayed and association.r2() >= (COPIES if is_own else DETERMINES):
         return (
@@ -170,24 +170,19 @@ def _determination(
         is_monotone = abs(ranks(x[rows]) @ ranks(labels[rows])) > 0.998 * rows.sum()
         is_copy = association.values.is_numeric and rows.mean() > 0.5 and is_monotone
         return "is a copy of the label" if is_copy else None
-    _, codes, counts = np.unique(x, return_inverse=True, return_counts=True)
-    is_recoded = np.sort(counts)[-len(np.unique(labels, axis=0)) :].sum() >= 0.98 * len(x)
-    if association.r2() >= COPIES and is_recoded:
+    counts = np.sort(np.unique(x, return_counts=True)[1])
+    is_determined = association.r2() >= COPIES
+    if is_determined and counts[-len(np.unique(labels, axis=0)) :].sum() >= 0.98 * len(x):
         return "is a copy of the label"
     # A column that is filled in afterwards keeps its default in all rows but those of one class.
-    is_filled = ~np.isnan(x) if np.isnan(x).any() else codes != counts.argmax()
-    if (
-        is_delayed or np.isnan(x).any() or association.r2() >= COPIES
-    ) and is_filled.sum() >= MIN_ROWS / 2:
-        precision = y[is_filled].mean(axis=0)
-        recall = y[is_filled].sum(axis=0) / y.sum(axis=0).clip(min=1)
-        if (
-            (precision >= (0.92 if is_delayed and not is_own else 0.98))
-            & (recall >= 0.2)
-            & (y.mean(axis=0) < 0.6)
-        ).any():
-            return "is set almost only in the rows of one class"
-    return None
+    has_missing = np.isnan(x).any()
+    is_set = ~np.isnan(x) if has_missing else association.values.is_set
+    if not (is_delayed or has_missing or is_determined) or is_set.sum() < MIN_ROWS / 2:
+        return None
+    is_precise = y[is_set].mean(axis=0) >= (0.92 if is_delayed and not is_own else 0.98)
+    recall = y[is_set].sum(axis=0) / y.sum(axis=0).clip(min=1)
+    is_one_sided = is_precise & (recall >= 0.2) & (y.mean(axis=0) < 0.6)
+    return "is set almost only in the rows of one class" if is_one_sided.any() else None
 
 
 def _shift(known: Values, new: np.ndarray, times: np.ndarray | None) -> str | None:
@@ -211,14 +206,10 @@ def _shift(known: Values, new: np.ndarray, times: np.ndarray | None) -> str | No
             )
     if times is not None or len(new) < MIN_ROWS:  # a trend moves honest columns too
         return None
-    bins = (
-        quantile_bins(np.r_[old, new], 8)
-        if known.is_numeric
-        else np.unique(np.r_[old, new], return_inverse=True)[1]
-    )
-    histograms = [
-        np.bincount(b, minlength=bins.max() + 1) / len(b) for b in np.split(bins, [len(old)])
-    ]
+    both = np.r_[old, new]
+    bins = quantile_bins(both, 8 if known.is_numeric else len(both))
+    parts = np.split(bins, [len(old)])
+    histograms = [np.bincount(part, minlength=bins.max() + 1) / len(part) for part in parts]
     distance = np.abs(histograms[0] - histograms[1]).sum() / 2
     noise = np.sqrt(bins.max() * (1 / len(new) + 1 / len(old))) / 2
     is_shifted = distance > MAX_SHIFT + noise

@@ -50,16 +50,17 @@ class Route:
         The parents of the children in the mask `is_hidden` are avoided, if enough others remain.
         """
         self.child, self.parent, self.tables = child, parent, tables
-        sizes = sum(np.bincount(key + 1, minlength=len(parent) + 1)[1:] for key in keys)
+        sizes = np.sum([np.bincount(key + 1, minlength=len(parent) + 1)[1:] for key in keys], 0)
         is_eligible = np.r_[sizes <= MAX_CHILDREN, False]
         if is_hidden is not None:
             is_visible = is_eligible.copy()
             is_visible[np.concatenate([key[is_hidden] for key in keys])] = False
             is_eligible = is_visible if (sizes * is_visible[:-1] > 0).sum() >= 100 else is_eligible
-        order = np.random.default_rng(0).permutation(np.flatnonzero(is_eligible))[:SAMPLE_ROWS]
-        n_parents = max(
-            MIN_PARENTS, np.cumsum(np.asarray(sizes)[order]).searchsorted(SAMPLE_CHILDREN)
-        )
+        order = np.random.default_rng(0).permutation(np.flatnonzero(is_eligible))
+        # Most parents may be childless, and those must not fill the sample.
+        is_childless = sizes[order] == 0
+        order = order[~is_childless | (is_childless.cumsum() <= SAMPLE_ROWS // 2)][:SAMPLE_ROWS]
+        n_parents = max(MIN_PARENTS, sizes[order].cumsum().searchsorted(SAMPLE_CHILDREN))
         self.parents = order[:n_parents]
         index = np.full(len(parent) + 1, -1, np.int32)
         index[self.parents] = np.arange(len(self.parents))

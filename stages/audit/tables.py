@@ -49,6 +49,12 @@ class Values(NamedTuple):
     numbers: np.ndarray
     is_numeric: bool = True
 
+    @property
+    def is_set(self) -> np.ndarray:
+        """(n,) the mask of the rows that do not hold the most frequent value, which may be NaN."""
+        _, codes, counts = np.unique(self.numbers, return_inverse=True, return_counts=True)
+        return codes != counts.argmax()
+
     def signals(self) -> Iterator[np.ndarray]:
         """Yield (n,) variables for rank tests: the numbers, or indicators of categories."""
         is_missing = np.isnan(self.numbers)

@@ -14,13 +14,13 @@ MIN_BATCH_ROWS = 5
 
 def ancestors(tables: Tables, names: Iterable[str]) -> set[str]:
     """Return the tables that a chain of one or more foreign keys leads to."""
-    found: set[str] = set()
+    reached: set[str] = set()
     pending = list(names)
     while pending:
         parents = {link.referenced_table for link in tables[pending.pop()].links.values()}
-        pending += parents - found
-        found |= parents
-    return found
+        pending += parents - reached
+        reached |= parents
+    return reached
 
 
 def undated_findings(tables: Tables, examples: str, label_source: str) -> Iterator[Finding]:

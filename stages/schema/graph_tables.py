@@ -315,7 +315,7 @@ def _with_edge_columns(
         )
     delays = {
         "outcomes": list(map(table.find, options.outcome)),
-        "known_after": (options.known_after or [None])[-1],
+        "known_after": next(reversed(options.known_after), None),
     }
     settings = (
         parse_settings(EdgeTable, dict(settings) | delays) if any(delays.values()) else settings

@@ -352,3 +352,20 @@ def test_a_linked_column_may_determine_a_label_that_is_known_at_once():
     label = ["--label", "loans.amount", "--known-after"]
     assert "leaks" not in init(tables, *label, "0")[1]
     assert "customers.limit" in init(tables, *label, "30d")[1]["leaks"]
+
+
+@pytest.mark.slow
+def test_a_leak_of_a_rare_label_is_found():
+    tables = lender(100_000)
+    tables["loans"]["defaulted"] = 1 * (np.random.default_rng(1).random(100_000) < 0.001)
+    tables["customers"]["blocked"] = tables["loans"].defaulted
+    assert list(init(tables, *DEFAULTS)[1]["leaks"]) == ["customers.blocked"]
+
+
+@pytest.mark.slow
+def test_an_aggregate_is_found_when_few_entities_have_any_row():
+    tables, _ = shop(400)
+    idle = pd.DataFrame({"customer_id": np.arange(400, 100_000), "joined": day(1)})
+    tables["customers"] = pd.concat([tables["customers"], idle], ignore_index=True)
+    _, entry = init(with_aggregate(tables, lambda orders: orders.amount.sum()), *CHURN)
+    assert list(entry["leaks"]) == ["customers.x"]
