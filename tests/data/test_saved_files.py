@@ -154,7 +154,7 @@ PARQUET_COLUMNS = {
     "dictionary": (pa.array(WORDS).dictionary_encode(), "category"),
     "binary": (pa.array([b"\xff", b"a"] * (COUNT // 2)), "category"),
     "uuid": (pa.array([uuid.UUID(int=n % 3).bytes for n in range(COUNT)], pa.uuid()), "category"),
-    "time": (pa.array([datetime.time(9), datetime.time(10)] * (COUNT // 2)), "category"),
+    "time": (pa.array([datetime.time(9), datetime.time(10)] * (COUNT // 2)), "number"),
     "null": (pa.nulls(COUNT), "category"),
     "float16": (pa.array(NODES["size"].to_numpy(np.float16)), "number"),
     "decimal": (pa.array([decimal.Decimal(n) / 8 for n in range(COUNT)]), "number"),

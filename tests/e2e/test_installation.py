@@ -1,6 +1,7 @@
 import shutil
 import tomllib
 from importlib.metadata import distributions, version
+from pathlib import Path
 
 import pytest
 import yaml
@@ -26,7 +27,8 @@ def test_the_wheel_holds_everything_and_runs_in_an_empty_folder(folder):
         ("stages", site / "graphmill"),
         ("workflow", site / "graphmill/workflow"),
     ):
-        files = [path.relative_to(source / name) for path in (source / name).rglob("*")]
+        paths = filter(Path.is_file, (source / name).rglob("*"))
+        files = [path.relative_to(source / name) for path in paths]
         assert [file for file in files if not (installed / file).exists()] == []
 
     (work := folder / "work").mkdir()
