@@ -11,7 +11,7 @@ from ..io.numbers import (
     MISSING,
     NUMBER,
     TRUE,
-    holds_durations,
+    clock_unit,
     holds_fractions,
     unit_of,
     without_unit,
@@ -52,7 +52,7 @@ def infer_kind(column: Column) -> Kind:
         return "date"
     if is_categorical(column) and len(column.distinct) <= MAX_CATEGORIES:
         return "category"
-    if holds_durations(values) and holds_durations(column):
+    if clock_unit(values) and clock_unit(column):
         return "number"
     if _is_majority(full_match(without_unit(values.cells, unit_of(values)), NUMBER)):
         return "number"

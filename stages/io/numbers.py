@@ -26,7 +26,10 @@ CLOCK = (
     r"(?:(?P<days>-?\d+) days?,? )?(?P<sign>[-+]?)"
     r"(?:(?:(?P<hours>\d+):)?(?P<minutes>\d+):)?(?P<seconds>\d+(?:\.\d+)?)"
 )
-CLOCK_UNIT = "h:mm:ss"
+# Two fields that may be hours and minutes, or minutes and seconds.
+AMBIGUOUS_CLOCK = r"(?:[01]?\d|2[0-4]):\d\d"
+# Each notation of durations, with the pattern of the cells whose scale it leaves undetermined.
+CLOCK_UNITS = {"[h:]mm:ss": None, "h:mm:ss": AMBIGUOUS_CLOCK, "h:mm or m:ss": r".*:.*:.*"}
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 # Look for a fraction in this many cells first, which usually saves a pass over the column.
 PROBE_SIZE = 100
@@ -74,10 +77,10 @@ def parse_with_notation(
         with suppress(pa.ArrowInvalid):
             parsed = _parse_plain_numbers(column)
     if parsed is None:
-        if training.unit == CLOCK_UNIT if training else holds_durations(column):
-            parsed = _parse_durations(column, remedy), Notation(unit=CLOCK_UNIT)
+        unit = training.unit if training else clock_unit(column) or unit_of(column)
+        if unit in CLOCK_UNITS:
+            parsed = _parse_durations(column, unit, remedy), Notation(unit=unit)
         else:
-            unit = training.unit if training else unit_of(column)
             parsed = _parse_formatted_numbers(column, remedy, training_mark, unit)
     column.forbid(np.abs(parsed[0]) > FLOAT32_MAX, "is infinite or too large. Correct it.")
     return parsed
@@ -116,16 +119,25 @@ def holds_only_numbers(column: Column) -> bool:
     return bool(full_match(cells, f"{MISSING}|{NUMBER}").all())
 
 
-def holds_durations(column: Column) -> bool:
-    """Check whether most values are written as on a clock, and the others are plain seconds."""
+def clock_unit(column: Column) -> str | None:
+    """Return the notation of a column of durations or times of day, or None for any other column.
+
+    Most values must be written as on a clock, and the others as plain seconds.
+    """
     if not compute.any(compute.match_substring(column.cells, ":")).as_py():
-        return False
+        return None
     cells = column.cells.unique()
     cells = cells.filter(~full_match(cells, MISSING))
     has_colon = full_match(cells, r"[^:]*(?::[0-5]\d){1,2}(?:\.\d+)?")
-    if 2 * has_colon.sum() <= len(cells):
-        return False
-    return bool((full_match(cells, CLOCK) & (has_colon | full_match(cells, "[^:]*"))).all())
+    is_duration = full_match(cells, CLOCK) & (has_colon | full_match(cells, "[^:]*"))
+    if 2 * has_colon.sum() <= len(cells) or not is_duration.all():
+        return None
+    has_two_fields = full_match(cells, "[^:]*:[^:]*")
+    if not has_two_fields.any():
+        return "h:mm:ss"
+    if (has_two_fields & ~full_match(cells, AMBIGUOUS_CLOCK)).any():
+        return "[h:]mm:ss"
+    return None if (has_colon & ~has_two_fields).any() else "h:mm or m:ss"
 
 
 def unit_of(column: Column) -> str | None:
@@ -182,10 +194,15 @@ def _parse_formatted_numbers(
     return values, Notation(decimal if has_mark else None, unit)
 
 
-def _parse_durations(column: Column, remedy: str) -> np.ndarray:
+def _parse_durations(column: Column, unit: str, remedy: str) -> np.ndarray:
     """Parse durations into seconds. Two fields are minutes and seconds."""
     missing = column.matches(MISSING)
     column.forbid(~missing & ~column.matches(CLOCK), f"is not a duration, as 1:23:45 is. {remedy}")
+    if ambiguous := CLOCK_UNITS[unit]:
+        column.forbid(
+            column.matches(ambiguous),
+            f"is ambiguous, because the training data is written as {unit}. Write it the same way.",
+        )
     fields = compute.extract_regex(column.cells, f"(?i)^{CLOCK}$")
     days, hours, minutes, seconds = (
         np.nan_to_num(_to_floats(field, full_match(field, "")))

@@ -58,12 +58,29 @@ def test_durations_are_read_as_their_seconds(random):
         model.predict(new.assign(x="DNF"), links)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("trained", "other"), [("", ":00"), (":00", "")])
+def test_a_time_of_day_must_keep_its_number_of_fields(random, trained, other):
+    cells = [f"{hour:02}:30{trained}" for hour in random.integers(0, 24, N_ROWS)]
+    nodes, edges = write_nodes(random, cells)
+    entry = {"nodes": {"path": nodes, "id": "id", "label": "y"}, "edges": {"path": edges}}
+    experiments = [{"datasets": ["visits"], "models": ["trees"]}]
+    study = {"seeds": 1, "datasets": {"visits": entry}, "experiments": experiments}
+    model = graphmill.fit(study=study, progress=False)
+    links = pd.DataFrame({"source": [900], "target": 0})
+    assert len(model.predict(pd.DataFrame({"id": [900], "x": f"09:30{trained}"}), links)) == 1
+    with pytest.raises(graphmill.GraphmillError, match=f"'09:30{other}' is ambiguous"):
+        model.predict(pd.DataFrame({"id": [900], "x": f"09:30{other}"}), links)
+
+
 @pytest.mark.parametrize(
     ("cells", "kind"),
     [
         ([f"1:{second:02}.572" for second in range(60)], "number"),
         ([f"{number}:{number + 60}" for number in range(10)], "category"),
         ([*range(1, 30), "R", "D"], "category"),
+        (["09:30", "10:15", "09:30:15"], "category"),
+        (["45:30", "59:15", "1:00:15"], "number"),
     ],
 )
 def test_the_kind_of_digits_with_colons_or_letters(random, cells, kind):
