@@ -1,4 +1,4 @@
-"""What the leakage audit needs to know of a problem's evaluation protocol."""
+"""The held-out part of an evaluation protocol, as the leakage audit reads it."""
 
 from .strict import Strict
 from .task import SplitSettings
