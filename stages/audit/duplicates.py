@@ -9,7 +9,6 @@ from ..encoders.base import FeatureMatrix
 from ..graph.audit import AuditResult
 from ..graph.pairs import hash_keys
 from ..graph.record import Graph, Nodes, Role
-from ..settings.tables import COLUMN_SPLIT
 from .tables import GRAPHS
 
 # Copies matter from this fraction of any class on.
@@ -23,7 +22,7 @@ MAX_CELLS = 2_000_000
 
 
 def with_copies_together(graph: Graph) -> Graph:
-    """Record the duplicate rows for a random split, and separate them in a split column."""
+    """Record the duplicate rows for a random split, and separate them in a predefined one."""
     tables = {GRAPHS: graph.collection.graphs} if graph.collection else dict(graph.node_types)
     originals = np.arange(sum(map(len, tables.values())), dtype=np.int32)
     for name, nodes in tables.items():
@@ -35,9 +34,8 @@ def with_copies_together(graph: Graph) -> Graph:
             continue
         start = 0 if graph.collection else graph.span(name).start
         originals[start : start + len(nodes)] = start + first
-        if COLUMN_SPLIT in nodes.splits:
-            roles = _without_earlier_copies(nodes.splits[COLUMN_SPLIT], first)
-            tables[name] = replace(nodes, splits={COLUMN_SPLIT: roles})
+        splits = {key: _without_earlier_copies(roles, first) for key, roles in nodes.splits.items()}
+        tables[name] = replace(nodes, splits=splits)
     if not (n_copies := int(np.count_nonzero(originals != np.arange(len(originals))))):
         return graph
     graph = replace(graph, originals=originals, audit=AuditResult(n_copies=n_copies))

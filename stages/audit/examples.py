@@ -10,7 +10,6 @@ from ..graph.flatten import flatten
 from ..graph.pairs import pair_keys
 from ..graph.record import Graph, Nodes, Role, is_known
 from ..settings.audit import HeldOut
-from ..settings.tables import COLUMN_SPLIT
 from ..settings.task import SplitSettings
 from ..tasks.splits.nodes import random_splits
 from ..tasks.splits.pairs import PairSplit
@@ -63,12 +62,19 @@ def forecast_examples(database: Database, tables: Tables, split: Split) -> Examp
 
 
 def node_examples(graph: Graph, tables: Tables, held_out: HeldOut) -> Iterator[Examples]:
-    """Yield the examples of each labelled node type, or those of a collection's graphs."""
+    """Yield the examples of each labelled node type, or a collection's graphs and their nodes."""
     if GRAPHS in tables and graph.collection:
         graphs = graph.collection.graphs
-        yield _examples(
-            tables[GRAPHS], graphs.labels, _is_test(graphs, held_out.split, graph.originals)
-        )
+        is_test = _is_test(graphs, held_out.split, graph.originals)
+        yield _examples(tables[GRAPHS], graphs.labels, is_test)
+        # A node's column may repeat its graph's label. One random node stands for each graph.
+        index = graph.collection.graph_index
+        order = np.random.default_rng(0).permutation(len(index))
+        is_chosen = np.zeros(len(index), bool)
+        is_chosen[order[np.unique(index[order], return_index=True)[1]]] = True
+        (name,) = graph.node_types
+        table, labels, *masks = _examples(tables[name], graphs.labels[index], is_test[index])
+        yield Examples(table, labels, *(mask & is_chosen for mask in masks))
         return
     labelled = [name for name, nodes in graph.node_types.items() if nodes.is_labelled.any()]
     labelled = [name for name in labelled if name != held_out.node_type]
@@ -100,7 +106,7 @@ def _is_test(
     nodes: Nodes, split: Split, originals: np.ndarray | None, mask: np.ndarray | None = None
 ) -> np.ndarray:
     if isinstance(split, str):
-        return nodes.splits[COLUMN_SPLIT][0] == Role.TEST
+        return nodes.splits[split][0] == Role.TEST
     return random_splits(nodes, split, mask, originals)[0] == Role.TEST
 
 

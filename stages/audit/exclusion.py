@@ -9,14 +9,17 @@ from typing import Any
 from ..data.dataset import Dataset
 from ..data.ingestion import training_graph
 from ..errors import GraphmillError, unknown
+from ..graph.audit import AuditResult
 from ..graph.record import Graph
 from ..io.sources import Sources
 from ..io.vocabulary import normalise_name
 from ..schema.result import InferredSchema, InferredTable
-from ..settings.audit import HeldOut
+from ..settings.audit import AuditSettings, HeldOut
 from ..settings.schema import TARGETS, Schema
 from ..settings.tables import EdgeTable, TableFile
+from .duplicates import with_copies_together
 from .findings import DUPLICATES, Audit, audit
+from .matrices import column_name, matrix_findings, matrix_width, without_columns
 from .tables import GRAPHS, Finding, Tables
 
 log = logging.getLogger(__name__)
@@ -29,24 +32,38 @@ def audited_graph(schema: Schema, held_out: HeldOut, sources: Sources) -> Graph:
         dataset = Dataset.read(schema, sources)
         result = audit(dataset, training_graph(dataset), held_out)
         if not (suspects := _untrusted(result, schema.trust)):
-            return _with_evidence(result, schema.leaks)
+            graph = _with_evidence(result, schema.leaks)
+            return _without_matrix_leaks(graph, held_out, schema.trust, warn=True)
         implicit = {table.type for table in schema.nodes if table.features is None}
         implicit |= {GRAPHS} if schema.graphs and schema.graphs.features is None else set()
         _refuse(
             [f for f in suspects if f.table not in implicit or not _is_feature(f, result.tables)]
         )
         for finding in suspects:
-            log.warning("%s %s, and is left out.", finding.name, finding.evidence)
+            _warn(finding)
         schema = _map_tables(schema, partial(_without_features, suspects, result.tables))
         leaks = schema.leaks | {finding.name: finding.evidence for finding in suspects}
         schema = schema.model_copy(update={"leaks": leaks})
+
+
+def audited_arrays(graph: Graph, settings: AuditSettings) -> Graph:
+    """Audit a graph that was read from arrays, unless it keeps a published protocol."""
+    if (held_out := settings.held_out) is None:
+        return graph
+    _check_names(settings.trust, graph, {})
+    if not (held_out.edges or DUPLICATES in settings.trust):
+        graph = with_copies_together(graph)
+    graph = replace(graph, audit=graph.audit or AuditResult())
+    return _without_matrix_leaks(graph, held_out, settings.trust, warn=True)
 
 
 def with_edge_leaks(graph: Graph, schema: Schema, sources: Sources) -> Graph:
     """Record what would leak in a saved graph with labels, if a study held out its edges."""
     assert graph.audit
     result = audit(Dataset.read(schema, sources), graph, HeldOut(edges=True))
-    leaks = {finding.name: finding.evidence for finding in _untrusted(result, schema.trust)}
+    findings = matrix_findings(graph, HeldOut(edges=True))
+    suspects = [f for f in findings if not _is_trusted(schema.trust, f.name, f.column, f.table)]
+    leaks = {f.name: f.evidence for f in (*_untrusted(result, schema.trust), *suspects)}
     return replace(graph, audit=graph.audit.model_copy(update={"edge_leaks": leaks}))
 
 
@@ -61,31 +78,62 @@ def audited_schema(
         vouched = [f.name for f in result.findings.values() if not f.column and f.table in explicit]
         inferred = replace(inferred, trust=list(dict.fromkeys([*inferred.trust, *vouched])))
         if not (suspects := _untrusted(result, inferred.trust)):
-            return inferred, _with_evidence(result, inferred.leaks)
+            graph = _with_evidence(result, inferred.leaks)
+            return inferred, _without_matrix_leaks(graph, held_out, inferred.trust, warn=False)
         _refuse([finding for finding in suspects if finding.column in explicit])
         inferred = _without(inferred, suspects)
 
 
-def _untrusted(result: Audit, trust: list[str]) -> list[Finding]:
-    """List the findings that stand. To trust an undated table is not to trust its columns."""
-    names = [DUPLICATES, *result.tables]
-    for table in result.tables.values():
-        names += [name for c in table.source.named for name in (c, f"{table.name}.{c}")]
+def _without_matrix_leaks(graph: Graph, held_out: HeldOut, trust: list[str], warn: bool) -> Graph:
+    """Zero the leaking columns of feature matrices, until screening finds no further one."""
+    while True:
+        assert graph.audit
+        findings = matrix_findings(graph, held_out)
+        suspects = [f for f in findings if not _is_trusted(trust, f.name, f.column, f.table)]
+        evidence = {
+            "leaks": graph.audit.leaks | {f.name: f.evidence for f in suspects},
+            "trusted": graph.audit.trusted
+            | {f.name: f.evidence for f in findings if f not in suspects},
+        }
+        graph = replace(graph, audit=graph.audit.model_copy(update=evidence))
+        if not suspects:
+            return graph
+        for finding in suspects if warn else ():
+            _warn(finding)
+        graph = without_columns(graph, suspects)
+
+
+def _warn(finding: Finding) -> None:
+    log.warning("%s %s, and is left out.", finding.name, finding.evidence)
+
+
+def _check_names(trust: list[str], graph: Graph, tables: Tables) -> None:
+    if not trust:
+        return
+    columns = {name: list(table.source.named) for name, table in tables.items()}
+    for name, nodes in graph.node_types.items():
+        columns[name] = [*columns.get(name, []), *map(column_name, range(matrix_width(nodes)))]
+    names = [DUPLICATES, *columns]
+    names += [name for table in columns for c in columns[table] for name in (c, f"{table}.{c}")]
+    known = set(map(normalise_name, names))
     for name in trust:
-        if normalise_name(name) not in map(normalise_name, names):
+        if normalise_name(name) not in known:
             raise GraphmillError(f"`trust`: {unknown('table or column', name, names)}")
 
-    def is_trusted(*names: str | None) -> bool:
-        return any(
-            normalise_name(a) == normalise_name(b) for a in filter(None, names) for b in trust
-        )
 
+def _is_trusted(trust: list[str], *names: str | None) -> bool:
+    return any(normalise_name(a) == normalise_name(b) for a in filter(None, names) for b in trust)
+
+
+def _untrusted(result: Audit, trust: list[str]) -> list[Finding]:
+    """List the findings that stand. To trust an undated table is not to trust its columns."""
+    _check_names(trust, result.graph, result.tables)
     untrusted = []
     for name, finding in result.findings.items():
         is_undated = finding.table in result.findings
-        if finding.column and is_undated and not is_trusted(finding.table):
+        if finding.column and is_undated and not _is_trusted(trust, finding.table):
             continue  # the whole table goes
-        if not is_trusted(name, finding.column, None if is_undated else finding.table):
+        if not _is_trusted(trust, name, finding.column, None if is_undated else finding.table):
             untrusted.append(finding)
     return untrusted
 

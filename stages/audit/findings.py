@@ -58,41 +58,63 @@ def audit(dataset: Dataset, graph: Graph, held_out: HeldOut) -> Audit:
         examples = [forecast_examples(database, tables, held_out.split)]
         findings = list(_temporal_findings(dataset, database, tables))
         graph = replace(graph, audit=AuditResult(unverified=_unverified(tables, examples[0])))
-    elif held_out.edges:
-        relations = _audited_relations(graph, held_out)
-        tables = static_tables(dataset, graph, relations)
-        examples = [e for name in relations for e in edge_examples(graph, tables, name, held_out)]
-        children = [*(tables[name] for name in relations), *merged_relations(graph, tables)]
-        findings = [
-            f for r in routes(tables, children) for f in aggregate_findings(r, row_aggregates(r))
-        ]
     else:
-        graph = graph if DUPLICATES in dataset.schema.trust else with_copies_together(graph)
-        tables = static_tables(dataset, graph, [])
-        examples, findings = list(node_examples(graph, tables, held_out)), []
+        if not (held_out.edges or DUPLICATES in dataset.schema.trust):
+            graph = with_copies_together(graph)
+        has_columns = any(nodes.encoding.columns for nodes in graph.node_types.values())
+        relations = audited_relations(graph, held_out, has_columns)
+        tables = static_tables(dataset, graph, relations)
+        examples, findings = static_findings(graph, tables, relations, held_out)
 
+    is_derived = isinstance(dataset.schema.targets, DerivedTargets)
+    leaks, strengths = example_findings(tables, examples, is_forecast, label_delay, is_derived)
+    result = _with_strong_columns(graph.audit or AuditResult(), strengths, is_forecast)
+    # The first evidence against a name is the most direct.
+    by_name = {finding.name: finding for finding in reversed(findings + leaks)}
+    return Audit(dict(sorted(by_name.items())), tables, replace(graph, audit=result))
+
+
+def audited_relations(graph: Graph, held_out: HeldOut, has_columns: bool) -> list[str]:
+    """List the held-out relations, unless neither they nor any node has a column to audit."""
+    return [
+        name
+        for name, relation in graph.message_relations.items()
+        if held_out.edges
+        and held_out.relation in (None, name)
+        and (has_columns or relation.encoding.columns)
+    ]
+
+
+def static_findings(
+    graph: Graph, tables: Tables, relations: list[str], held_out: HeldOut
+) -> tuple[list[Examples], list[Finding]]:
+    """Return a static graph's examples, and the columns that aggregate held-out `relations`."""
+    if not held_out.edges:
+        return list(node_examples(graph, tables, held_out)), []
+    examples = [e for name in relations for e in edge_examples(graph, tables, name, held_out)]
+    children = [*(tables[name] for name in relations), *merged_relations(graph, tables)]
+    sampled = routes(tables, children)
+    return examples, [f for r in sampled for f in aggregate_findings(r, row_aggregates(r))]
+
+
+def example_findings(
+    tables: Tables,
+    examples: list[Examples],
+    is_forecast: bool = False,
+    label_delay: float | None = None,
+    is_derived: bool = False,
+) -> tuple[list[Finding], dict[tuple[str, str], float]]:
+    """Run the tests that read labels. Also return the R² of each column that predicts them."""
+    findings: list[Finding] = []
     strengths: dict[tuple[str, str], float] = {}
     for labelled in examples:
         # A derived label is an aggregate of rows, and those have been tested.
-        if not isinstance(dataset.schema.targets, DerivedTargets):
+        if not is_derived:
             findings += label_aggregate_findings(tables, labelled)
         leaks, r2_values = label_findings(tables, labelled, is_forecast, label_delay)
         findings += leaks
         strengths |= r2_values
-    result = _with_strong_columns(graph.audit or AuditResult(), strengths, is_forecast)
-    # The first evidence against a name is the most direct.
-    by_name = {finding.name: finding for finding in reversed(findings)}
-    return Audit(dict(sorted(by_name.items())), tables, replace(graph, audit=result))
-
-
-def _audited_relations(graph: Graph, held_out: HeldOut) -> list[str]:
-    """List the held-out relations, unless neither they nor any node has a column to audit."""
-    has_columns = any(nodes.encoding.columns for nodes in graph.node_types.values())
-    return [
-        name
-        for name, relation in graph.message_relations.items()
-        if held_out.relation in (None, name) and (has_columns or relation.encoding.columns)
-    ]
+    return findings, strengths
 
 
 def _with_strong_columns(

@@ -8,7 +8,7 @@ import numpy as np
 from .aggregates import aggregate_findings, column_aggregates
 from .examples import Examples
 from .routes import Route, routes
-from .statistics import MIN_Z_SCORE
+from .statistics import MIN_ROWS, MIN_Z_SCORE, ranks
 from .tables import Finding, Tables, Values
 
 
@@ -26,14 +26,55 @@ def label_aggregate_findings(tables: Tables, examples: Examples) -> Iterator[Fin
         known = examples.labels[rows, None] if is_regression else examples.label_matrix(rows)
         y = np.zeros((known.shape[1], len(route.rows)))
         y[:, is_usable] = known.T
-        aggregates = [a for x in y for a in column_aggregates(route, Values("label", x))]
+        outcomes = list(y)
         if not (is_regression or route.is_first_key.all()):
             # Of two teams, the second wins if the first does not.
-            for wins in 1.0 * (y == route.is_first_key):
-                aggregates += column_aggregates(route, Values("label", wins))
+            outcomes += list(1.0 * (y == route.is_first_key))
+        aggregates = [a for x in outcomes for a in column_aggregates(route, Values("label", x))]
         yield from aggregate_findings(route, aggregates, is_usable)
+        for x in outcomes:
+            yield from _overfitting_findings(route, x, is_usable)
         for x in () if is_regression else y:
             yield from _flag_findings(route, x, is_usable)
+
+
+def _overfitting_findings(route: Route, y: np.ndarray, is_usable: np.ndarray) -> Iterator[Finding]:
+    """Find the columns that explain more of their rows' labels than those rows have in common.
+
+    An honest column can explain at most the covariance of two labels of one parent. One that was
+    computed from those labels explains more, and leaves their residuals negatively correlated.
+    """
+    owners = route.owners[is_usable]
+    sizes = route.total(np.ones(len(y))).clip(min=1)
+    if np.count_nonzero(route.total(is_usable) > 1) < MIN_ROWS:
+        return
+    y = ranks(y[is_usable])
+    controls = [np.ones(len(sizes)), 1 / sizes, ranks(sizes)]
+    # Labels may exclude each other in any case, as the winners of one race do.
+    if _sibling_z_score(y, owners, controls) < -1:
+        return
+    for table, values, _ in route.candidates:
+        if values.is_numeric:
+            x = np.nan_to_num(values.numbers)
+            if _sibling_z_score(y, owners, [*controls, ranks(x), ranks(x / sizes)]) < -MIN_Z_SCORE:
+                evidence = f"was computed from the labels of linked rows of {route.child.name}"
+                yield Finding(table.name, values.column, evidence)
+
+
+def _sibling_z_score(y: np.ndarray, owners: np.ndarray, regressors: list[np.ndarray]) -> float:
+    """Test the covariance of two residuals of one parent, after regressing y on (p,) variables."""
+    sizes = np.bincount(owners, minlength=len(regressors[0]))
+    weights = np.sqrt(sizes)
+    means = np.bincount(owners, y, len(sizes)) / sizes.clip(min=1)
+    design = np.column_stack(regressors)
+    residuals = (
+        y - (design @ np.linalg.lstsq(design * weights[:, None], means * weights)[0])[owners]
+    )
+    sums, squares = (np.bincount(owners, x, len(sizes)) for x in (residuals, residuals**2))
+    products = (sums**2 - squares) / sizes.clip(min=1)
+    # With a rare class, the sample misses the few large products, so independence sets a floor.
+    floor = 2 * residuals.var() ** 2 * ((sizes - 1).clip(min=0) / sizes.clip(min=1)).sum()
+    return float(products.sum() / np.sqrt(max(products @ products, floor, 1e-12)))
 
 
 def _flag_findings(route: Route, has_class: np.ndarray, is_usable: np.ndarray) -> Iterator[Finding]:

@@ -20,7 +20,7 @@ from .statistics import (
     quantile_bins,
     ranks,
 )
-from .tables import AuditedTable, Finding, Tables, Values, extensions, is_later
+from .tables import MAX_LEVELS, AuditedTable, Finding, Tables, Values, extensions, is_later
 from .updates import date_columns, read_dates
 
 MAX_HOPS = 3
@@ -29,6 +29,8 @@ MAX_HOPS = 3
 PREDICTS = 0.03
 DETERMINES = 0.65
 COPIES = 0.95
+# In an example's own row that changed later, a column of few values is a state from this fraction.
+STATE = 0.3
 # The total variation distance from which a column counts as shifted in the rows to predict.
 MAX_SHIFT = 0.75
 
@@ -90,7 +92,7 @@ def label_findings(
         n_examples = max(examples.is_usable.sum() / len(table), len(rows) / len(np.unique(groups)))
         # Unless a delay is stated, an example's own columns are taken to precede its label.
         is_delayed = is_forecast and (bool(label_delay) if is_own else label_delay != 0)
-        updates = {} if is_own or times is None else _changed_since(table, groups, times)
+        updates = {} if times is None else _changed_since(table, groups, times)
         features = table.feature_values(both)
         is_blank = np.all([np.isnan(values.numbers[len(rows) :]) for values in features], axis=0)
         if is_delayed:
@@ -108,7 +110,8 @@ def label_findings(
             association = Association(known, y, cross_fitted_means(bins, y, groups), groups)
             if not association.predicts():
                 continue
-            evidence = _shift(known, new, times) or _dependence_on_updates(association, updates)
+            suspected = _state_updates(association, updates) if is_own else updates
+            evidence = _shift(known, new, times) or _dependence_on_updates(association, suspected)
             # In a static graph, a column that the rows to predict have is known in time.
             if n_examples < 3 and (is_forecast or (is_own and len(new) < MIN_ROWS / 3)):
                 evidence = evidence or _determination(
@@ -177,11 +180,13 @@ def _determination(
     # A column that is filled in afterwards keeps its default in all rows but those of one class.
     has_missing = np.isnan(x).any()
     is_set = ~np.isnan(x) if has_missing else association.values.is_set
-    if not (is_delayed or has_missing or is_determined) or is_set.sum() < MIN_ROWS / 2:
+    if is_set.sum() < MIN_ROWS / 2:
         return None
     is_precise = y[is_set].mean(axis=0) >= (0.92 if is_delayed and not is_own else 0.98)
     recall = y[is_set].sum(axis=0) / y.sum(axis=0).clip(min=1)
-    is_one_sided = is_precise & (recall >= 0.2) & (y.mean(axis=0) < 0.6)
+    # An honest indicator may occur in one class only, but not in all of that class's rows.
+    min_recall = 0.2 if is_delayed or has_missing or is_determined else 0.98
+    is_one_sided = is_precise & (recall >= min_recall) & (y.mean(axis=0) < 0.6)
     return "is set almost only in the rows of one class" if is_one_sided.any() else None
 
 
@@ -219,23 +224,42 @@ def _shift(known: Values, new: np.ndarray, times: np.ndarray | None) -> str | No
 def _changed_since(
     table: AuditedTable, rows: np.ndarray, times: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Return, by date column, the mask of the examples whose linked row has changed since."""
+    """Return, by date column, how long after each example its row changed, or 0 if it did not."""
     # A date well after the last example is a plan, such as the end of a contract, and no update.
     end = times.max() + np.ptp(times) / 2
-    masks = {}
+    lags = {}
     for name in date_columns(table):
         dates = read_dates(table, name, rows)
         # The time of a bulk load says nothing about any one row.
         finite = dates[np.isfinite(dates)]
         if len(finite) < len(dates) or np.ptp(finite) > 0.01 * np.ptp(times):
-            masks[name] = is_later(dates, times, True) & (dates <= end)
-    return masks
+            lags[name] = np.where(is_later(dates, times, True) & (dates <= end), dates - times, 0)
+    return lags
+
+
+def _state_updates(
+    association: Association, updates: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Select the dates by which a strong column of the example's own row may have been rewritten.
+
+    A date whose lag predicts the label better records the outcome itself, as a delivery does.
+    """
+    values, y, _, groups = association
+    if association.r2() < STATE or len(np.unique(values.numbers)) > MAX_LEVELS:
+        return {}
+    return {
+        name: lags
+        for name, lags in updates.items()
+        if explained_variance(y, cross_fitted_means(quantile_bins(lags, MAX_BINS), y, groups))
+        < association.r2() / 2
+    }
 
 
 def _dependence_on_updates(association: Association, updates: dict[str, np.ndarray]) -> str | None:
     """Check whether a column predicts the label only where its row has changed since."""
     x = association.values.numbers
-    for name, is_changed in updates.items():
+    for name, lags in updates.items():
+        is_changed = lags > 0
         if name == association.values.column or not association.predicts(is_changed):
             continue
         n_unchanged = len(np.unique(association.groups[~is_changed]))

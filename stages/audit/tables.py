@@ -202,7 +202,7 @@ def static_tables(dataset: Dataset, graph: Graph, relations: list[str]) -> Table
         labels = dataset.graphs, dataset.schema.graphs
         tables[GRAPHS] = _table_with_ids(GRAPHS, graph.collection.graphs, *labels)
     sources = {data.settings.name: data.table for data in dataset.edges}
-    return tables | {name: _relation_table(graph, name, sources[name]) for name in relations}
+    return tables | {name: relation_table(graph, name, sources[name]) for name in relations}
 
 
 def merged_relations(graph: Graph, tables: Tables) -> list[AuditedTable]:
@@ -234,7 +234,7 @@ def _table_with_ids(
     return AuditedTable(name, positions, source, features, names)
 
 
-def _relation_table(graph: Graph, name: str, source: Table) -> AuditedTable:
+def relation_table(graph: Graph, name: str, source: Table | None = None) -> AuditedTable:
     relation, events = graph.relations[name], graph.events(name)
     endpoints = {
         "source": (relation.source, events.sources),
@@ -244,7 +244,7 @@ def _relation_table(graph: Graph, name: str, source: Table) -> AuditedTable:
     columns = {"weight": events.weights, "timestamp": events.times}
     parsed = [Values(key, values) for key, values in columns.items() if values is not None]
     table = AuditedTable(name, np.full(len(events), -1), links=links, is_edges=True, parsed=parsed)
-    if events.rows is None:
+    if events.rows is None or source is None:
         return table
     return replace(
         table,

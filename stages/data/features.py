@@ -96,7 +96,17 @@ def encode_rows(
 ) -> FeatureMatrix:
     """Return the features of a table's rows: the encoded columns, and then any matrix."""
     blocks = [np.empty((len(table), 0), np.float32), *encode(table, encoding.columns).values()]
-    return stack_features(blocks if matrix is None else [*blocks, matrix], axis=1)
+    features = stack_features(blocks if matrix is None else [*blocks, matrix], axis=1)
+    return with_zeroed_columns(features, encoding)
+
+
+def with_zeroed_columns(features: FeatureMatrix, encoding: Encoding) -> FeatureMatrix:
+    """Set the columns of the precomputed matrix that the leakage audit has excluded to zero."""
+    if not encoding.zeroed:
+        return features
+    is_kept = np.ones(features.shape[1], np.float32)
+    is_kept[np.subtract(encoding.zeroed, encoding.matrix)] = 0
+    return canonical_features(features * is_kept)
 
 
 def blank_row(encoding: Encoding) -> FeatureMatrix:

@@ -22,6 +22,7 @@ class Encoding(Generic[TableSettings]):
     table:     the settings that the table was read with, without its path; None if there was none
     columns:   the fitted encoder of each feature column
     matrix:    the number of precomputed features, which follow those of the columns
+    zeroed:    the indices of those that the leakage audit has set to zero
     stand_in:  the fallback features of nodes that have none: ids, structure or type
     endpoints: the source and target columns of an edge table
 
@@ -49,6 +50,7 @@ class Encoding(Generic[TableSettings]):
     margin: float = 0.0
     mixes_dates: bool = False
     events: str | None = None
+    zeroed: list[int] = field(default_factory=list)
 
     def spans(self) -> dict[str, np.ndarray]:
         """Map each column's name to the indices of its features."""

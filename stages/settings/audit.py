@@ -1,4 +1,4 @@
-"""The held-out part of an evaluation protocol, as the leakage audit reads it."""
+"""The settings of the leakage audit, among them the held-out part of an evaluation protocol."""
 
 from .strict import Strict
 from .task import SplitSettings
@@ -17,3 +17,10 @@ class HeldOut(Strict):
     edges: bool = False
     relation: str | None = None
     node_type: str | None = None
+
+
+class AuditSettings(Strict):
+    """The settings of a reader of arrays. A data set of the catalogue has no `held_out`."""
+
+    held_out: HeldOut | None = None
+    trust: list[str] = []

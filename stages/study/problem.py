@@ -102,7 +102,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     reader = load("datasets.readers", entry.reader).Settings
     inductive = {"inductive": dataset.inductive} if "inductive" in reader.model_fields else {}
     options = entry.options | dataset.options | inductive
-    if "held_out" in reader.model_fields:
+    if "held_out" in reader.model_fields and not dataset.source:
         options["held_out"] = _held_out(task, protocol, split)
     predicts_edges = label_level(task_name) is Level.PAIR
     label_metric = DEFAULT_METRICS[entry.edge_labels] if predicts_edges else entry.metric

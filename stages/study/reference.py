@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from ..datasets.catalogue import CatalogueEntry, catalogue
+from ..settings.audit import AuditSettings
 from ..settings.method import Training
 from ..settings.model import ModelSettings
 from ..settings.registry import list_modules, load
@@ -97,8 +98,9 @@ def datasets_page() -> str:
     parts = [DATASETS, _dataset_table(), LICENCES, licences, "## Options"]
     for name, entry in catalogue().items():
         settings = load("datasets.readers", entry.reader).Settings
-        if not entry.options and settings.model_fields:
-            parts += [f"### `{name}`", _key_table(settings)]
+        # The leakage audit does not apply to the catalogue, so its keys are left out.
+        if not entry.options and (table := _key_table(settings, AuditSettings)):
+            parts += [f"### `{name}`", table]
     return _page(parts)
 
 

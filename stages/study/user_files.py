@@ -273,10 +273,11 @@ class UserFiles:
             self._add_file(document, str(path.absolute()))
         splits = sorted(path.parent.name for path in folder.glob("split/*/train.csv.gz"))
         featureless = "structure" if self._dataset.inductive else "auto"
+        trust = self._dataset.trust
         return {
             "description": f"From the folder {folder.absolute().name}, in OGB's layout.",
             "reader": "ogb",
-            "options": {"folder": str(folder), "featureless": featureless},
+            "options": {"folder": str(folder), "featureless": featureless, "trust": trust},
             "official": dict.fromkeys(splits, 1),
         }
 
@@ -297,6 +298,7 @@ class UserFiles:
         return {
             "description": f"From the folder {folder.absolute().name}, in TU's layout.",
             "reader": "tu",
+            "options": {"trust": self._dataset.trust},
             "task": "graph",
             "metric": "accuracy" if classes else "r2",
         }

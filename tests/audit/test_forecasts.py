@@ -369,3 +369,34 @@ def test_an_aggregate_is_found_when_few_entities_have_any_row():
     tables["customers"] = pd.concat([tables["customers"], idle], ignore_index=True)
     _, entry = init(with_aggregate(tables, lambda orders: orders.amount.sum()), *CHURN)
     assert list(entry["leaks"]) == ["customers.x"]
+
+
+@pytest.mark.parametrize("is_outcome", [False, True])
+def test_a_state_of_an_example_that_was_updated_later_is_excluded(is_outcome):
+    """A date whose lag decides the label is no update, so the column that causes it survives."""
+    tables, random = lender(), np.random.default_rng(1)
+    loans = tables["loans"]
+    agrees = random.random(1500) < 0.9
+    loans["grade"] = np.where(loans.defaulted == agrees, "poor", "good")
+    days = 1 + random.exponential(3, 1500) + 20 * is_outcome * loans.defaulted
+    loans["touched"] = loans.issued + pd.to_timedelta(days.round(), "D")
+    _, entry = init(tables, *DEFAULTS, "--time", "loans.issued")
+    assert ("loans.grade" in inputs_of(entry)) == is_outcome
+
+
+def test_a_noisy_total_of_labels_is_excluded_and_the_true_strength_survives():
+    random = np.random.default_rng(0)
+    strength = random.normal(size=400)
+    home = random.integers(400, size=2500)
+    away = (home + random.integers(1, 400, 2500)) % 400
+    margin = random.poisson(np.exp(0.4 + 0.3 * (strength[home] - strength[away])))
+    margin -= random.poisson(np.exp(0.2 - 0.3 * (strength[home] - strength[away])))
+    wins = np.bincount(home, margin > 0, 400) + np.bincount(away, margin < 0, 400)
+    matches = {"match_id": np.arange(2500), "played": day(random.uniform(0, 900, 2500))}
+    matches |= {"home_team_id": home, "away_team_id": away, "home_win": (margin > 0).astype(int)}
+    tables = {
+        "teams": pd.DataFrame({"team_id": np.arange(400), "wins": wins, "budget": strength}),
+        "matches": pd.DataFrame(matches),
+    }
+    _, entry = init(tables, "--label", "matches.home_win", "--known-after", "1d")
+    assert list(entry["leaks"]) == ["teams.wins"]

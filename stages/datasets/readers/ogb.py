@@ -9,18 +9,19 @@ import pyarrow as pa
 from pyarrow import csv
 from pydantic import Field
 
+from ...audit.exclusion import audited_arrays
 from ...errors import GraphmillError
 from ...graph.build import build_graph
 from ...graph.featureless import with_fallback_features
 from ...graph.record import Graph, Role
 from ...io.integrity import unpacked_size
-from ...settings.strict import Strict
+from ...settings.audit import AuditSettings
 from ...settings.tables import Featureless
 
 ROLES = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
 
 
-class Settings(Strict):
+class Settings(AuditSettings):
     folder: str = Field(description="The folder that holds raw/ and split/.")
     featureless: Featureless = Field(default="auto", description="The fallback features.")
 
@@ -45,7 +46,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     }
     edges = _read_matrix(root / "raw/edge.csv.gz", pa.int64())
     graph = build_graph(edges[:, 0], edges[:, -1], x, labels, classes, splits=splits)
-    return with_fallback_features(graph, settings.featureless)
+    return audited_arrays(with_fallback_features(graph, settings.featureless), settings)
 
 
 def _read_matrix(path: Path | zipfile.Path, dtype: pa.DataType) -> np.ndarray:

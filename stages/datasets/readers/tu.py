@@ -6,14 +6,15 @@ from zipfile import ZipFile
 import numpy as np
 from pydantic import Field
 
+from ...audit.exclusion import audited_arrays
 from ...errors import GraphmillError
 from ...graph.build import build_graph, build_nodes, make_collection
 from ...graph.featureless import with_fallback_features
 from ...graph.record import Graph
-from ...settings.strict import Strict
+from ...settings.audit import AuditSettings
 
 
-class Settings(Strict):
+class Settings(AuditSettings):
     attributes: bool = Field(default=True, description="Also read continuous attributes.")
 
 
@@ -45,7 +46,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     else:
         values = _parse(texts, "graph_attributes", float, len(ids))[:, 0]
         graphs = build_nodes(no_features, values, None, ids=ids)
-    return make_collection(with_fallback_features(graph, "structure"), graphs, graph_index)
+    graph = make_collection(with_fallback_features(graph, "structure"), graphs, graph_index)
+    return audited_arrays(graph, settings)
 
 
 def _parse(texts: dict[str, bytes], part: str, dtype: type, n: int | None = None) -> np.ndarray:
