@@ -30,7 +30,7 @@ Weight = Annotated[str | None, flag("The edge table's column of weights, or none
 UnknownNodes = Annotated[
     str | None, flag("What to do with edge endpoints that no node table lists.", "refuse|add|drop")
 ]
-Encoding = Annotated[str | None, flag("The encoding of text that is not UTF-8 or cp1252.", "NAME")]
+Encoding = Annotated[str | None, flag("The encoding of text that is not UTF-8.", "NAME")]
 Decimal = Annotated[str | None, flag("The decimal mark, if it is ambiguous.", ".|,")]
 DateFormat = Annotated[
     str | None, flag("The format of dates, such as %d/%m/%Y, if it is ambiguous.", "FORMAT")

@@ -1,6 +1,5 @@
 """`Dataset`: a schema with its tables in memory."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -8,20 +7,17 @@ from typing import Self
 import pyarrow as pa
 
 from ..graph.record import Nodes
-from ..io.delimited import DEFAULT_ENCODING
 from ..io.edge_tables import read_edges
 from ..io.ids import NO_IDS
 from ..io.sources import NO_SOURCES, Sources, read_table
 from ..io.stray_rows import without_node_totals
 from ..io.table import Table
 from ..settings.schema import Schema, TargetTable
-from ..settings.tables import LabelledTable, NodeTable, TableFile
+from ..settings.tables import LabelledTable, NodeTable
 from .keys import check_one_type
 from .matrices import read_feature_matrix
 from .references import with_resolved_references
 from .tables import EdgeData, NodeData, as_static_tables, as_temporal_tables, primary_key
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,6 @@ def read_tables(
         types = dict.fromkeys(edge_settings.types)
         node_ids = pa.concat_arrays([NO_IDS, *(part for t in types for part in ids.get(t, []))])
         table = read_edges(edge_settings, node_ids, sources)
-        _warn_of_encoding(edge_settings, table)
         if not trained:
             id_name = next((nodes.id for nodes in schema.nodes if nodes.type in types), None)
             check_one_type(edge_settings, table, node_ids, id_name)
@@ -111,15 +106,4 @@ def node_data(
 def _read_labelled(settings: LabelledTable, sources: Sources, columns: Sequence[str] = ()) -> Table:
     timestamp = [settings.time] if isinstance(settings, TargetTable) else []
     expected = [settings.id, *timestamp, *settings.label_columns, *columns]
-    table = read_table(settings, expected, sources)
-    _warn_of_encoding(settings, table)
-    return table
-
-
-def _warn_of_encoding(settings: TableFile, table: Table) -> None:
-    if table.encoding == DEFAULT_ENCODING and not settings.encoding:
-        log.warning(
-            "%s is not UTF-8, and is read as %s. If it has another `encoding`, give that.",
-            settings.path,
-            DEFAULT_ENCODING,
-        )
+    return read_table(settings, expected, sources)

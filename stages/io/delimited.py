@@ -23,9 +23,13 @@ from .table import TEXT, UNNAMED, Table, to_mask
 
 SAMPLE_LINES = 200
 BLOCK_BYTES = 2**24  # Arrow parses blocks of this size, so it also limits the length of a row.
-DEFAULT_ENCODING = "cp1252"
 # This character occurs in no table, so as a delimiter it makes each line a single cell.
 NO_DELIMITER = "\x1f"
+ENCODING_REMEDY = (
+    "Save it as UTF-8 (in Excel: CSV UTF-8), or name its encoding: `encoding: cp1252` for Western "
+    "European languages, cp1250 for Central European ones, cp1251 for Cyrillic, cp1253 for Greek, "
+    "cp932 for Japanese, gbk or big5 for Chinese, or cp949 for Korean."
+)
 QUOTES_REMEDY = "Close it, or set `quotes: false` if quotes are ordinary characters in this file."
 
 # A parsed body: its columns, and the (n,) row numbers in the file.
@@ -40,19 +44,17 @@ def decode(file: TableFile, content: bytes) -> "TextFile":
 
     if content in (b"", codecs.BOM_UTF8):
         return TextFile(file, b"")
-    fallback = file.encoding or DEFAULT_ENCODING
+    # Almost any bytes are valid in every code page, so a default one would garble the others.
+    stated = file.encoding or "utf-8"
     # UTF-16 without a mark can also be valid UTF-8, so it has to be tried first.
-    encodings = [fallback, "utf-8"] if fallback.endswith(("-le", "-be")) else ["utf-8", fallback]
+    encodings = [stated, "utf-8"] if stated.endswith(("-le", "-be")) else ["utf-8", stated]
     decoded = UnicodeDammit(content, user_encodings=encodings)
     bom_encoding = decoded.detector.sniffed_encoding
     encoding = str(decoded.original_encoding)
     characters = str(decoded.unicode_markup)
     is_allowed = encoding in ([bom_encoding] if bom_encoding else encodings)
     if not is_allowed or decoded.contains_replacement_characters:
-        raise GraphmillError(
-            f"{file.path} is not text in UTF-8 or {bom_encoding or fallback}. Save it as UTF-8, or "
-            "name its encoding, as in `encoding: shift_jis`."
-        )
+        raise GraphmillError(f"{file.path} is not {bom_encoding or stated} text. {ENCODING_REMEDY}")
     if "\0" in characters:
         raise GraphmillError(
             f"{file.path} holds a zero byte, so it is not plain text. If it is a table in UTF-16, "

@@ -92,7 +92,7 @@ class TableFile(Strict):
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
         default=None,
         description="The encoding of text that is not UTF-8 and has no byte-order mark, such as "
-        "`shift_jis`. The default is `cp1252`.",
+        "`cp1252` or `shift_jis`.",
     )
     quotes: bool | None = Field(
         default=None,

@@ -125,8 +125,10 @@ def test_every_row_comes_back_or_the_error_is_plain(form):
         nodes, edges = tables(seed, UNQUOTED if "without quoting" in form else ())
         # A node called Total that has neither edges nor text is a row of totals.
         edges += [(node, node, "") for node, _, _ in nodes if node == "Total"]
-        node_file = NodeTable(path=write("nodes", ("id", "note", "label"), nodes), label="label")
-        edge_file = EdgeTable(path=write("edges", ("source", "target", "note"), edges))
+        node_path = write("nodes", ("id", "note", "label"), nodes)
+        edge_path = write("edges", ("source", "target", "note"), edges)
+        node_file = NodeTable(path=node_path, label="label", encoding="cp1252")
+        edge_file = EdgeTable(path=edge_path, encoding="cp1252")
         try:
             (node_source,), (edge_source,) = read_tables(
                 Schema(nodes=[node_file], edges=[edge_file]), {}

@@ -276,7 +276,9 @@ def test_a_row_of_another_width_is_named():
 
 def test_each_file_has_its_own_encoding():
     nodes, edges = (table.to_csv(index=False).replace("n1", "é1") for table in (NODES, EDGES))
-    assert counts(init(nodes.encode("cp1252"), edges.encode("utf-16"))) == (COUNT, COUNT)
+    files = nodes.encode("cp1252"), edges.encode("utf-16")
+    assert "--encoding cp1252" in refusal(*files)
+    assert counts(init(*files, "--encoding", "cp1252")) == (COUNT, COUNT)
     assert [dataset()[table]["encoding"] for table in ("nodes", "edges")] == ["cp1252", "utf-16"]
 
 

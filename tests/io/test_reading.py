@@ -136,6 +136,25 @@ def test_a_stated_encoding_is_for_text_that_is_not_unicode():
     assert graph.nodes.classes == ["y", "東"]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("cp1252", "Genève"),
+        ("cp1250", "Dvořák"),
+        ("cp1251", "Москва"),
+        ("cp1253", "Αθήνα"),
+        ("cp932", "東京"),
+        ("gbk", "北京"),
+        ("cp949", "서울"),
+    ],
+)
+def test_a_code_page_is_never_guessed(encoding, word):
+    nodes = NODES.replace("x", word).encode(encoding)
+    with pytest.raises(GraphmillError, match=f"nodes.csv is not utf-8 text.*{encoding}"):
+        read(nodes)
+    assert set(read(nodes, node_keys={"encoding": encoding}).nodes.classes) == {"y", word}
+
+
 def test_ids_and_labels_are_text_as_typed():
     ids = ["007", "7", "7.0", "10", "20", "500", "NA", "null", "1e3", "#x", "é", "a b"]
     labels = ["1", "2", "5", "", "1", "2", "None", "5", "1", "2", "5", "1"]
