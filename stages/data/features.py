@@ -7,14 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from ..encoders.base import ColumnEncoder, FeatureMatrix
-from ..encoders.kinds import infer_kind, is_mostly_digits
+from ..encoders.kinds import infer_kind
 from ..encoders.registry import encoder_class
 from ..errors import GraphmillError
 from ..graph.build import canonical_features
 from ..graph.encoding import Encoding
 from ..io.limits import require_memory
-from ..io.table import Column, Table, blank_table
-from ..io.typed import is_categorical
+from ..io.table import Table, blank_table
 from ..io.vocabulary import normalise_name
 from ..settings.tables import Kind
 from .column_checks import why_unusable
@@ -38,19 +37,7 @@ def column_kinds(
     if leaks := set(names) & set(map(table.find, labels)):
         raise GraphmillError(f"{table[min(leaks)].title} is the label. Take it out of `features`.")
     explicit = {table.find(name): kind for name, kind in explicit.items()}
-    return {name: explicit.get(name) or _inferred_kind(table[name]) for name in names}
-
-
-def _inferred_kind(column: Column) -> Kind:
-    kind = infer_kind(column)
-    if kind in ("category", "text") and not is_categorical(column) and is_mostly_digits(column):
-        log.warning(
-            "%s is mostly digits, but is read as %s. If it holds numbers or dates, write them "
-            "plainly and in one unit. If not, say so with `kinds`.",
-            column.title,
-            kind,
-        )
-    return kind
+    return {name: explicit.get(name) or infer_kind(table[name]) for name in names}
 
 
 def fit_encoders(

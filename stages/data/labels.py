@@ -16,7 +16,7 @@ from ..graph.record import Nodes, Role
 from ..io.ids import as_integers, lookup
 from ..io.limits import MAX_CLASSES
 from ..io.lists import flatten_lists
-from ..io.numbers import holds_only_numbers, parse_booleans, parse_numbers
+from ..io.numbers import holds_only_numbers, holds_quantities, parse_booleans, parse_numbers
 from ..io.table import ITEM_SEPARATOR, TEXT, Column, Table, quoted, text, to_mask
 from ..io.typed import is_categorical
 from ..settings.tables import COLUMN_SPLIT, Kind, LabelledTable
@@ -147,7 +147,9 @@ def looks_continuous(column: Column) -> bool:
     values = column.distinct.filter(compute.not_equal(column.distinct, text("")))
     limit = max(FEW_CLASSES, np.count_nonzero(~column.empty) ** 0.5)
     is_varied = len(as_integers(values).unique()) > limit
-    return is_varied and holds_only_numbers(column) and not is_categorical(column)
+    if not is_varied or is_categorical(column):
+        return False
+    return holds_only_numbers(column) or holds_quantities(column)
 
 
 def holds_lists(column: Column) -> bool:

@@ -8,11 +8,13 @@ from ..io.dates import DATE
 from ..io.lists import BRACKETED, flatten_lists
 from ..io.numbers import (
     FALSE,
+    MAJORITY,
     MISSING,
     NUMBER,
     TRUE,
     clock_unit,
     holds_fractions,
+    holds_quantities,
     unit_of,
     without_unit,
 )
@@ -22,8 +24,6 @@ from ..io.words import words_per_cell
 from ..settings.tables import Kind
 from .category import MAX_CATEGORIES
 
-# If this fraction of the distinct values is of one kind, the rest are reported as errors.
-MAJORITY = 0.8
 SAMPLE_VALUES = 5000
 SAMPLE_LISTS = 200
 FEW_VALUES = 20
@@ -31,6 +31,11 @@ FEW_VALUES = 20
 # and all have the same length of at least `CODE_DIGITS`.
 ZERO_PADDED_FRACTION = 0.05
 CODE_DIGITS = 4
+# A date in another language, as in 5. März 2023 or 2023年3月5日.
+FOREIGN_DATE = (
+    r"(\d\d?[. /-]+(de )?\pL{3,}[. /-]+(de )?[12]\d{3}"
+    r"|[12]\d{3}[年년] ?\d\d?[月월])[^a-z]*"
+)
 
 
 def infer_kind(column: Column) -> Kind:
@@ -56,25 +61,18 @@ def infer_kind(column: Column) -> Kind:
         return "number"
     if _is_majority(full_match(without_unit(values.cells, unit_of(values)), NUMBER)):
         return "number"
+    # Categories would lose the order of so many values, so the parser is left to refuse them.
+    if len(values.cells) > FEW_VALUES:
+        if _is_majority(values.matches(FOREIGN_DATE)):
+            return "date"
+        if holds_quantities(values):
+            return "number"
     if _is_majority(values.matches(BRACKETED)):
         return _kind_of_lists(column)
     if values.matches(rf".*\S\{ITEM_SEPARATOR}\S.*").mean() >= 1 - MAJORITY:
         return "tags"
     many = min(MAX_CATEGORIES, max(FEW_VALUES, len(column.values) / 10))
     return "text" if len(values.cells) > many and words_per_cell(values.cells) > 1.5 else "category"
-
-
-def is_mostly_digits(column: Column) -> bool:
-    """Check whether text may be numbers or dates in an unsupported format."""
-    values = _distinct_sample(column)
-    if len(values.cells) <= FEW_VALUES or values.matches(r"\d+").all():
-        return False
-    if _are_ranks_and_letters(values):
-        return False
-    digits = compute.count_substring_regex(values.cells, r"\d").to_numpy()
-    letters = compute.count_substring_regex(values.cells, r"\pL").to_numpy()
-    is_code = values.matches(r"\pL+[-_]?\d+|[\da-f-]{12,}")
-    return bool(((digits >= letters) & (digits > 0) & ~is_code).mean() >= 0.5)
 
 
 def _distinct_sample(column: Column) -> Column:

@@ -10,11 +10,12 @@ from .base import REMEDY, ScalarEncoder
 
 
 class NumberEncoder(ScalarEncoder):
-    """Scales numbers. `decimal` and `unit` record the training column's notation."""
+    """Scales numbers. `decimal`, `unit` and `currency` record the training column's notation."""
 
     kind: str = "number"
     decimal: str | None = None
     unit: str | None = None
+    currency: str | None = None
 
     @classmethod
     def fit(cls, column: Column, mask: np.ndarray) -> Self:
@@ -26,6 +27,5 @@ class NumberEncoder(ScalarEncoder):
         return len(np.unique(parse_numbers(column, REMEDY)[mask])) <= 1
 
     def transform(self, column: Column) -> np.ndarray:
-        return self.encode(
-            parse_with_notation(column, REMEDY, Notation(self.decimal, self.unit))[0]
-        )
+        notation = Notation(self.decimal, self.unit, self.currency)
+        return self.encode(parse_with_notation(column, REMEDY, notation)[0])

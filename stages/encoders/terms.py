@@ -16,6 +16,7 @@ from scipy import sparse
 from ..io.ids import ZERO_FRACTION
 from ..io.numbers import MISSING
 from ..io.table import TEXT, Column, quoted
+from ..io.words import normalise_text
 from .base import ColumnEncoder
 
 MAX_VOCABULARY = 5000
@@ -34,7 +35,7 @@ class VocabularyEncoder(ColumnEncoder):
     """Has a feature for each term of a vocabulary.
 
     `unseen` is the out-of-vocabulary rate in training: the fraction of the non-empty cells that
-    contain no known term. `n_cut` counts the repeated terms that the vocabulary had no room for.
+    contain no known term. `n_cut` counts the repeated terms that exceeded the size limit.
     """
 
     unseen: float = 0.0
@@ -86,8 +87,10 @@ def frequent_terms(terms: pa.Array, limit: int) -> tuple[list[str], int]:
 
 
 def folded_terms(column: Column) -> pa.Array:
-    """Return the cells with 1.0 written as 1, and in lower case unless their case is meaningful."""
-    values, codes = column.factorised
+    """Return the normalised cells, with 1.0 as 1, in lower case unless case is meaningful."""
+    spellings, codes = column.factorised
+    normalised = normalise_text(spellings).dictionary_encode()
+    values, codes = normalised.dictionary, normalised.indices.to_numpy()[codes]
     lowercase = compute.utf8_lower(values)
     groups = lowercase.dictionary_encode().indices.to_numpy()
     counts = np.bincount(codes, minlength=len(values))

@@ -8,7 +8,7 @@ from pyarrow import compute
 from scipy import sparse
 
 from ..io.table import Column
-from ..io.words import to_nfc, tokenise
+from ..io.words import normalise_text, tokenise
 from .terms import MAX_VOCABULARY, VocabularyEncoder, frequent_terms
 
 
@@ -31,7 +31,7 @@ class TextEncoder(VocabularyEncoder):
 
     @classmethod
     def from_column(cls, column: Column) -> Self:
-        texts = tokenise(to_nfc(column.cells))
+        texts = tokenise(normalise_text(column.cells))
         words = compute.list_flatten(compute.ascii_split_whitespace(texts))
         words = words.filter(compute.not_equal(words, ""))
         vocabulary, n_cut = frequent_terms(words, MAX_VOCABULARY)
@@ -52,7 +52,7 @@ class TextEncoder(VocabularyEncoder):
     def look_up(self, column: Column) -> sparse.csr_array:
         if not (len(column.values) and self.words):
             return sparse.csr_array((len(column.values), self.width))
-        cells = to_nfc(column.cells) if self.normalised else column.cells
+        cells = normalise_text(column.cells) if self.normalised else column.cells
         texts = tokenise(cells).to_pylist()
         n_old = self.width - self.n_added
         blocks = []

@@ -9,12 +9,15 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .table import TEXT, Column, to_mask
+from .table import TEXT, Column, full_match, to_mask
+from .words import normalise_text
 
 NO_IDS = pa.array([], TEXT)
 # pandas and spreadsheets write the integer 12 as 12.0 in a column of floats, and R 100000 as 1e+05.
 ZERO_FRACTION = r"^(-?\d+)\.0+$"
 EXPONENT = r"^\d(\.\d+)?e\+\d\d$"
+# A spreadsheet may format an id with thousands separators, as in 12,345.
+GROUPED = r"[1-9]\d{0,2}(?:[., ']\d{3})+"
 # The first byte in UTF-8 of the full-width digits that East Asian keyboards type.
 FULL_WIDTH_BYTE = 0xEF
 # Above this ratio of ids to cells, hashing the cells is faster than hashing the ids.
@@ -26,7 +29,8 @@ def index_of(cells: pa.Array, ids: pa.Array) -> np.ndarray:
     """Return the index of each cell among the ids, or −1. An exact match takes precedence."""
     indices = _exact_indices(cells, ids)
     if len(ids) and (unmatched := indices < 0).any():
-        indices[unmatched] = _exact_indices(as_integers(cells.filter(unmatched)), as_integers(ids))
+        remaining = _canonical_ids(cells).filter(unmatched)
+        indices[unmatched] = _exact_indices(remaining, _canonical_ids(ids))
     return indices
 
 
@@ -70,11 +74,11 @@ def are_ascending(ids: pa.Array) -> bool:
 
 
 def sorted_unique(cells: pa.Array) -> pa.Array:
-    """Return the sorted distinct ids. Of several spellings of an integer, the shortest is kept."""
+    """Return the sorted distinct ids. Of several spellings of one id, the shortest is kept."""
     ids = cells.unique()
     ids = ids.take(id_order(ids))
-    numbers = as_integers(ids)
-    return ids.filter(compute.index_in(numbers, numbers).to_numpy() == np.arange(len(ids)))
+    keys = _canonical_ids(ids)
+    return ids.filter(compute.index_in(keys, keys).to_numpy() == np.arange(len(ids)))
 
 
 def id_order(ids: pa.Array) -> np.ndarray:
@@ -82,6 +86,19 @@ def id_order(ids: pa.Array) -> np.ndarray:
     keys = pa.table({"length": compute.binary_length(ids), "id": ids})
     order = compute.sort_indices(keys, [("length", "ascending"), ("id", "ascending")])
     return order.to_numpy().astype(np.int64)
+
+
+def _canonical_ids(ids: pa.Array) -> pa.Array:
+    """Respell ids so that they are equal if they look alike, or are the same integer."""
+    ids = normalise_text(ids)
+    characters = np.frombuffer(ids.buffers()[2] or b"", np.uint8)
+    if any(ord(mark) in characters for mark in "., '"):
+        is_grouped = full_match(ids, GROUPED)
+        # 1.000 is a thousand beside 1.001, but is 1 beside 2.000 or 0.5.
+        has_groups = not full_match(ids.filter(is_grouped), ZERO_FRACTION).all()
+        if has_groups and not full_match(ids.filter(~is_grouped), r"\d*[.,]\d+").any():
+            ids = compute.if_else(is_grouped, compute.replace_substring_regex(ids, r"\D", ""), ids)
+    return as_integers(ids)
 
 
 def as_integers(ids: pa.Array) -> pa.Array:

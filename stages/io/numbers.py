@@ -20,7 +20,8 @@ CURRENCY = r"(?:(?:US|[ACR])?\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD
 # A space or an apostrophe, between groups of digits or before a unit.
 SPACER = r"[ '’\x{a0}\x{202f}\x{2009}]"
 # A digit followed by a unit, such as kg, km/h or °C.
-UNIT = rf"\d{SPACER}?(?P<unit>[\pL°][\pL°²³/]{{0,9}}\.?)$"
+UNIT_NAME = r"[\pL°][\pL°²³/]{0,9}\.?"
+UNIT = rf"\d{SPACER}?(?P<unit>{UNIT_NAME})$"
 # A duration or a time of day, as in 1:23:45, 1:26.572 or 2 days 03:00:00, or plain seconds.
 CLOCK = (
     r"(?:(?P<days>-?\d+) days?,? )?(?P<sign>[-+]?)"
@@ -30,6 +31,8 @@ CLOCK = (
 AMBIGUOUS_CLOCK = r"(?:[01]?\d|2[0-4]):\d\d"
 # Each notation of durations, with the pattern of the cells whose scale it leaves undetermined.
 CLOCK_UNITS = {"[h:]mm:ss": None, "h:mm:ss": AMBIGUOUS_CLOCK, "h:mm or m:ss": r".*:.*:.*"}
+# If this fraction of the distinct values is of one kind, the rest are reported as errors.
+MAJORITY = 0.8
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 # Look for a fraction in this many cells first, which usually saves a pass over the column.
 PROBE_SIZE = 100
@@ -48,13 +51,21 @@ def _number_pattern(decimal: str) -> str:
 
 
 NUMBER = f"{_number_pattern('.')}|{_number_pattern(',')}"
+# A number with any units or currency, as in 300 g, 1h 30m, 5'11" or kr 20.
+QUANTITY = (
+    rf"(?:\p{{Sc}}|kr\.?|rs\.?)?{SPACER}?(?:{NUMBER})|\d' ?\d\d?\"?"
+    rf"|(?:[-+−]?\d[\d., ]*{SPACER}?(?:{UNIT_NAME}|\p{{Sc}}) ?)+"
+)
+# More distinct units than this are the letters of codes or addresses, as in 1012 AB.
+MAX_UNITS = 10
 
 
 class Notation(NamedTuple):
-    """The decimal mark and the unit of a column's numbers. Each is None if no cell has one."""
+    """The decimal mark, unit and currency of a column. Each is None if no cell has one."""
 
     decimal: str | None = None
     unit: str | None = None
+    currency: str | None = None
 
 
 def parse_numbers(column: Column, remedy: str) -> np.ndarray:
@@ -68,7 +79,7 @@ def parse_with_notation(
     """Parse numbers, and report their notation. `remedy` ends the message about an invalid cell.
 
     `training` is the notation of the training data. Its decimal mark resolves ambiguous cells,
-    and its unit is the only one that is accepted.
+    and its unit and currency are the only ones that are accepted.
     """
     training_mark = training.decimal if training else None
     decimal = "." if column.is_numeric else column.table.decimal
@@ -81,7 +92,7 @@ def parse_with_notation(
         if unit in CLOCK_UNITS:
             parsed = _parse_durations(column, unit, remedy), Notation(unit=unit)
         else:
-            parsed = _parse_formatted_numbers(column, remedy, training_mark, unit)
+            parsed = _parse_formatted_numbers(column, remedy, training or Notation(unit=unit))
     column.forbid(np.abs(parsed[0]) > FLOAT32_MAX, "is infinite or too large. Correct it.")
     return parsed
 
@@ -119,6 +130,19 @@ def holds_only_numbers(column: Column) -> bool:
     return bool(full_match(cells, f"{MISSING}|{NUMBER}").all())
 
 
+def holds_quantities(column: Column) -> bool:
+    """Check whether nearly all values are numbers in a few units, such as 5 kg and 300 g."""
+    values = column.with_cells(column.distinct.filter(~full_match(column.distinct, MISSING)))
+    is_quantity = values.matches(QUANTITY)
+    if is_quantity.sum() < MAJORITY * len(is_quantity) or values.matches(NUMBER)[is_quantity].all():
+        return False
+    # Seats such as 12A are codes, unlike the abbreviations of thousands, millions and billions.
+    if values.matches(r"\d+(?-i:[A-Z])?").all() and not values.matches(r"\d+[KMB]?").all():
+        return False
+    units = compute.replace_substring_regex(values.cells.filter(is_quantity), r"\PL", "")
+    return len(units.unique()) <= MAX_UNITS
+
+
 def clock_unit(column: Column) -> str | None:
     """Return the notation of a column of durations or times of day, or None for any other column.
 
@@ -145,13 +169,22 @@ def unit_of(column: Column) -> str | None:
     with_unit = column.cells.filter(compute.match_substring_regex(column.cells, UNIT))
     if 2 * len(with_unit) <= np.count_nonzero(~column.matches(MISSING)):
         return None
-    units = compute.extract_regex(with_unit, UNIT).field("unit").unique()
-    return units[0].as_py() if len(units) == 1 else None
+    units = compute.extract_regex(with_unit, UNIT).field("unit").unique().to_pylist()
+    unit = min(units, key=len)
+    return unit if {*units} <= {*_unit_spellings(unit)} else None
 
 
 def without_unit(cells: pa.Array, unit: str | None) -> pa.Array:
-    pattern = rf"(\d){SPACER}?\Q{unit}\E$"
-    return compute.replace_substring_regex(cells, pattern, r"\1") if unit else cells
+    if not unit:
+        return cells
+    spellings = "|".join(rf"\Q{spelling}\E" for spelling in _unit_spellings(unit))
+    return compute.replace_substring_regex(cells, rf"(\d){SPACER}?(?:{spellings})$", r"\1")
+
+
+def _unit_spellings(unit: str) -> list[str]:
+    """List a unit's singular and plural. A short symbol has no plural, as `ms` is not metres."""
+    singular = unit.removesuffix("s")
+    return [singular, f"{singular}s"] if len(singular) > 1 and singular.isalpha() else [unit]
 
 
 def _parse_plain_numbers(column: Column) -> tuple[np.ndarray, Notation]:
@@ -176,13 +209,20 @@ def _to_floats(cells: pa.Array, missing: np.ndarray) -> np.ndarray:
 
 
 def _parse_formatted_numbers(
-    column: Column, remedy: str, training_mark: str | None, unit: str | None
+    column: Column, remedy: str, expected: Notation
 ) -> tuple[np.ndarray, Notation]:
     missing = column.matches(MISSING)
-    cells = without_unit(column.cells, unit)
-    column.forbid(~missing & ~full_match(cells, NUMBER), f"is not a number. {remedy}")
-    _check_one_currency(column, missing)
-    decimal = _decimal_mark(column, cells, missing, training_mark)
+    cells = without_unit(column.cells, expected.unit)
+    if (invalid := ~missing & ~full_match(cells, NUMBER)).any():
+        if invalid.sum() > 1 and column.matches(QUANTITY)[invalid].all():
+            column.refuse(
+                invalid,
+                "is not a number in a unit that the whole column shares. Convert the column to one "
+                "unit, or split it into a column of numbers and a column of units.",
+            )
+        column.refuse(invalid, f"is not a number. {remedy}")
+    currency = _single_currency(column, missing, expected.currency)
+    decimal = _decimal_mark(column, cells, missing, expected.decimal)
     group = "," if decimal == "." else "."
     signs = np.where(full_match(cells, r".*\).*|.*-"), -1, 1)
     divisors = np.where(full_match(cells, ".*%.*"), 100, 1)
@@ -191,7 +231,7 @@ def _parse_formatted_numbers(
     cells = compute.replace_substring(cells, decimal, ".")
     cells = compute.replace_substring(cells, "−", "-")
     values = signs * _to_floats(cells, missing) / divisors
-    return values, Notation(decimal if has_mark else None, unit)
+    return values, Notation(decimal if has_mark else None, expected.unit, currency)
 
 
 def _parse_durations(column: Column, unit: str, remedy: str) -> np.ndarray:
@@ -212,15 +252,18 @@ def _parse_durations(column: Column, unit: str, remedy: str) -> np.ndarray:
     return np.where(missing, np.nan, 86400 * days + signs * (3600 * hours + 60 * minutes + seconds))
 
 
-def _check_one_currency(column: Column, missing: np.ndarray) -> None:
+def _single_currency(column: Column, missing: np.ndarray, expected: str | None) -> str | None:
+    """Return the column's currency. Refuse a second one, or any other than the `expected` one."""
     amounts = compute.if_else(missing, None, column.cells)
     symbols = compute.struct_field(compute.extract_regex(amounts, f"(?P<symbol>{CURRENCY})"), 0)
-    distinct = symbols.drop_null().unique().to_pylist()
-    if len(distinct) > 1:
-        column.refuse(
-            to_mask(compute.equal(symbols, distinct[1]).fill_null(False)),
-            f"is in another currency than the cells with {distinct[0]}. Convert them to one.",
+    currency = expected or next(iter(symbols.drop_null().unique().to_pylist()), None)
+    if currency:
+        column.forbid(
+            to_mask(compute.not_equal(symbols, currency).fill_null(False)),
+            f"is in another currency than the {'training data' if expected else 'cells'} with "
+            f"{currency}. Convert them to one.",
         )
+    return currency
 
 
 def _decimal_mark(column: Column, cells: pa.Array, missing: np.ndarray, default: str | None) -> str:

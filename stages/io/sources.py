@@ -55,6 +55,8 @@ HIDDEN = re.compile(r"[.~].*|_SUCCESS|(read_?me|licen[cs]e)(\.\w+)?|.*\.ya?ml", 
 # A .json file may also be a manifest. A table begins with an array of objects, or with two objects.
 JSON_RECORDS = re.compile(rb"\W*?(\[\s*\{|\{.*\}\s*\n\{)")
 JSON_KEY = re.compile(r'"([^"]+)"\s*:')
+# A column without a header holds notes in the margin if at most this fraction of it is filled.
+MARGIN_NOTES_FRACTION = 0.05
 CONNECTION = re.compile(r"(?i)^[a-z][\w+:]+:/|\b(password|pwd)\s*=")
 
 log = logging.getLogger(__name__)
@@ -118,10 +120,20 @@ def read_table(
         return content
     layout = content.layout(settings.header, expected_columns)
     table = without_repeated_headers(content.table(layout, settings.header))
+    return _with_default_names(table) if "" in table.names else table
+
+
+def _with_default_names(table: Table) -> Table:
+    """Name each column of data that has no header by its position, as in `column 4`."""
+    names = table.names
     for index in table.content.schema.get_all_field_indices(""):
-        if not Column(table, "", table.content[index]).empty.all():
-            log.warning("%s: column %d has no header, and is left out.", table.file, index + 1)
-    return table
+        n_filled = np.count_nonzero(~Column(table, "", table.content[index]).empty)
+        if n_filled > max(1, MARGIN_NOTES_FRACTION * len(table)):
+            names[index] = f"column {index + 1}"
+        elif n_filled:
+            message = "%s: column %d has no header and is nearly empty, so it is skipped as notes."
+            log.warning(message, table.file, index + 1)
+    return replace(table, content=table.content.rename_columns(names))
 
 
 def open_table(

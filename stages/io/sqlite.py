@@ -16,7 +16,6 @@ from .typed import table_from_columns
 
 SIGNATURE = b"SQLite format 3\0"
 
-
 log = logging.getLogger(__name__)
 
 

@@ -106,6 +106,6 @@ def _contains(table: Table, value: str) -> bool:
 
 def _drop_totals(table: Table, captions: dict[int, str]) -> Table:
     for index, caption in captions.items():
-        row = f"{table.file}, row {table.rows[index]}"
+        row = table.locate(table.rows[index])
         log.warning("%s: %s is a summary of other rows, and is left out.", row, quoted(caption))
     return table.drop_rows(np.array(list(captions), int))

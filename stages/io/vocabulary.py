@@ -1,6 +1,7 @@
 """Patterns of common column names. They are matched against the result of `normalise_name`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -50,6 +51,7 @@ ANNOTATION = re.compile(r"^[:~](?=\w)|(?<=\w) ?(\(.*\)|\[.*\])$")
 @lru_cache(maxsize=2**16)
 def normalise_name(name: str) -> str:
     """Normalise a column name, so that letter case, separators and a data type do not matter."""
+    name = unicodedata.normalize("NFC", name)
     return re.sub(r"[\s_\-]+", " ", TYPE_SUFFIX.sub("", name)).strip().casefold()
 
 

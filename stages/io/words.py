@@ -1,4 +1,4 @@
-"""Tokenisation of text into words."""
+"""Unicode normalisation of text, and its tokenisation into words."""
 
 import unicodedata
 
@@ -10,9 +10,17 @@ IDEOGRAPHS = r"[\x{3040}-\x{30ff}\x{3400}-\x{9fff}]"
 BETWEEN_WORDS = r"[^\pL\pM\pN]+"
 
 
-def to_nfc(cells: pa.Array) -> pa.Array:
-    """Normalise text to Unicode NFC, as macOS writes é as two code points and Windows as one."""
-    return pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], cells.type)
+def normalise_text(cells: pa.Array) -> pa.Array:
+    """Convert text to Unicode NFC, and no-break spaces to plain ones.
+
+    macOS writes é as two code points and Windows as one, and web pages have no-break spaces.
+    """
+    is_unicode = compute.invert(compute.string_is_ascii(cells))
+    if not compute.any(is_unicode).as_py():
+        return cells
+    spaced = compute.replace_substring_regex(cells.filter(is_unicode), r"\p{Zs}", " ")
+    composed = [unicodedata.normalize("NFC", cell) for cell in spaced.to_pylist()]
+    return compute.replace_with_mask(cells, is_unicode, pa.array(composed, cells.type))
 
 
 def tokenise(cells: pa.Array) -> pa.Array:

@@ -46,6 +46,10 @@ def fitted(kind, cells):
         (["a|b", "c"], "tags"),
         (["[1, 5]", "[2]"], "tags"),
         (["[1, 5]", "[2, 0]"], "vector"),
+        ([f"{n}{seat}" for n in range(1, 9) for seat in "ABCDK"], "category"),
+        ([f"{1000 + n}{chr(65 + n % 26)}B" for n in range(50)], "category"),
+        ([f"2023A{n:03}" for n in range(50)], "category"),
+        (["500 ml", "1 l"] * 20, "category"),
         (["new york", "oslo", "oslo"], "category"),
         ([f"note number {n} of many" for n in range(50)], "text"),
     ],
@@ -171,6 +175,42 @@ def test_a_number_is_no_date_unless_a_spreadsheet_could_have_written_it():
 def test_another_unit_than_in_training_is_refused():
     with pytest.raises(GraphmillError, match="'5 g' is not a number"):
         fitted("number", ["3 kg", "4 kg"])(column(["5 g"]))
+
+
+def test_another_currency_than_in_training_is_refused():
+    transform = fitted("number", ["$3", "$4"])
+    assert transform(column(["$7"])) == transform(column(["7"]))
+    with pytest.raises(GraphmillError, match="'€7' is in another currency than the training data"):
+        transform(column(["€7"]))
+
+
+@pytest.mark.parametrize(
+    ("spellings", "message"),
+    [
+        (["{} kg", "{}00 g"], "one unit"),
+        (["{} m", "{} ms"], "one unit"),
+        (["{}", "{}", "{}K", "{}M"], "one unit"),
+        (["1h {}m", "{}m"], "one unit"),
+        (["kr {}", "{} zł", "₽{}"], "one unit"),
+        (["${}", "€{}"], "another currency"),
+        (["{}. März 2023"], "not a date"),
+        (["2023年3月{}日"], "not a date"),
+    ],
+)
+def test_quantities_and_dates_that_cannot_be_parsed_are_not_read_as_text(spellings, message):
+    cells = [spelling.format(n) for n in range(1, 29) for spelling in spellings]
+    with pytest.raises(GraphmillError, match=message):
+        fitted(infer_kind(column(cells)), cells)
+
+
+def test_date_format_reads_japanese_dates():
+    days = parse_days(column(["2023年3月5日"], date_format="%Y年%m月%d日"), "")
+    assert days == parse_days(column(["2023-03-05"]), "")
+
+
+def test_categories_that_look_alike_are_one_feature():
+    cells = ["caf\u00e9 noir", "cafe\u0301 noir", "caf\u00e9\xa0noir"] * 2
+    assert fitted("category", cells)(column(cells)).toarray().tolist() == [[1]] * 6
 
 
 def test_numbers_are_standardised_and_an_outlier_leaves_the_rest_apart():

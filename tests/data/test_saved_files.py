@@ -290,12 +290,22 @@ def test_each_file_has_its_own_encoding():
         (["05", *map(str, RANDOM.integers(10, 90, COUNT - 1))], "extra (number)"),
         ([f"{2020 + n % 4}-{1 + n % 12:02}" for n in range(COUNT)], "extra (date)"),
         ([f"{moment} CET" for moment in MOMENTS], "extra (date)"),
-        ([f"{100 + n // 2} {'kg' if n % 4 < 2 else 'lb'}" for n in range(COUNT)], "mostly digits"),
+        ([f"{n % 30} year{'s' * (n % 30 != 1)}" for n in range(COUNT)], "extra (number)"),
     ],
-    ids=["unit", "brackets", "leading zero", "month", "zone", "two units"],
+    ids=["unit", "brackets", "leading zero", "month", "zone", "plural"],
 )
 def test_numbers_and_dates_are_not_taken_for_text(cells, expected):
     assert expected in init(NODES.assign(extra=cells))
+
+
+@pytest.mark.parametrize(
+    ("column", "remedy"), [("size", "--kind size=category"), ("label", "split it")]
+)
+def test_mixed_units_are_asked_about(column, remedy):
+    weights = [f"{100 + n // 2} {'kg' if n % 2 else 'lb'}" for n in range(COUNT)]
+    printed = refusal(NODES.assign(**{column: weights}))
+    assert "Convert the column to one unit" in printed
+    assert remedy in printed
 
 
 @pytest.mark.parametrize(("cell", "form"), [("25/12/65", "%d/%m/%y"), ("24-01-15", "%y-%m-%d")])

@@ -148,13 +148,13 @@ def test_json_and_arrow_files_are_tables(orders, suffix):
 
 
 def test_whatever_is_not_read_is_named(orders):
-    orders.rename(columns={"shop": ""}).to_csv("export/orders.csv", index=False)
+    orders.assign(**{"": pd.Series({3: "check this"})}).to_csv("export/orders.csv", index=False)
     Path("export/old").mkdir()
     for name in ("visits.avro", "_staging.csv", "manifest.json", "old/a.csv", "old/b.csv"):
         Path("export", name).write_text(f'{{"{name}": 1}}')
     printed = init()
     assert all(name in printed for name in ("visits.avro", "_staging", "manifest.json", "old"))
-    assert "column 4 has no header" in printed
+    assert "column 6 has no header" in printed
 
 
 def test_polars_partitions_have_their_key_in_the_files_too(orders):

@@ -167,6 +167,33 @@ def test_ids_and_labels_are_text_as_typed():
     assert set(edges_of(graph)) == {("007", "7"), ("7", "007"), ("NA", "#x"), ("#x", "NA")}
 
 
+@pytest.mark.parametrize(
+    ("node", "twin"),
+    [
+        ("new york", "new\xa0york"),
+        ("caf\u00e9", "cafe\u0301"),
+        ("1001", '"1,001"'),
+        ("1001", "1\u202f001"),
+    ],
+)
+def test_spellings_of_an_id_are_one_node(node, twin):
+    edges = f"source,target\n{node},7\n8,{twin}\n"
+    listed = read(f"id,label\n{node},x\n7,y\n8,x\n", edges, edge_keys={"directed": True})
+    settings = table_reader.Settings(nodes=[], edges=[{"path": "edges.csv", "directed": True}])
+    for graph in (listed, table_reader.read(settings, [])):
+        assert edges_of(graph) == {(node, "7"): 1, ("8", node): 1}
+
+
+def test_an_id_with_a_thousands_point_is_not_a_float():
+    nodes = "id;label\n1;x\n1000;y\n1001;x\n"
+    graph = read(nodes, "source;target\n1.000;1\n1.001;1\n", edge_keys={"directed": True})
+    assert edges_of(graph) == {("1000", "1"): 1, ("1001", "1"): 1}
+
+
+def test_a_column_without_a_header_is_a_feature():
+    assert content_of(read(NODES.replace("size", ""))) == content_of(read())
+
+
 def test_row_and_column_order_change_nothing():
     nodes, edges = shop()
     first = read(nodes, edges)
