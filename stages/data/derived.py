@@ -13,10 +13,10 @@ import pyarrow as pa
 from ..errors import GraphmillError, unknown
 from ..graph.encoding import Encoding
 from ..graph.record import Link, Nodes
+from ..io.arrays import TEXT
 from ..io.limits import require_memory
 from ..io.numbers import parse_numbers
 from ..io.periods import add_months
-from ..io.table import TEXT
 from ..io.times import format_time
 from ..settings.schema import DerivedTargets
 from ..settings.times import DAY, calendar_months, ticks

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..graph.database import Database
 from ..graph.record import Link, Nodes
-from ..io.table import TEXT
+from ..io.arrays import TEXT
 from ..io.times import time_column
 from ..settings.tables import KEY_JOINER
 from ..settings.times import DAY, SECOND

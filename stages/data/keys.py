@@ -8,9 +8,10 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError
+from ..io.arrays import TEXT, full_match, to_mask
 from ..io.edge_tables import endpoint_names
 from ..io.ids import are_ascending, index_of, require_ids
-from ..io.table import TEXT, Column, Table, full_match, quoted, to_mask
+from ..io.table import Column, Table, quoted
 from ..io.vocabulary import ENTITY, ID_WORD, ROLE, names_matching, word_stems
 from ..settings.tables import EdgeTable, UnknownNodes
 from .labels import MISSING_LABELS

@@ -13,11 +13,12 @@ from pyarrow import compute
 
 from ..errors import GraphmillError
 from ..graph.record import Nodes, Role
+from ..io.arrays import TEXT, text, to_mask
 from ..io.ids import as_integers, lookup
 from ..io.limits import MAX_CLASSES
 from ..io.lists import flatten_lists
 from ..io.numbers import holds_only_numbers, holds_quantities, parse_booleans, parse_numbers
-from ..io.table import ITEM_SEPARATOR, TEXT, Column, Table, quoted, text, to_mask
+from ..io.table import ITEM_SEPARATOR, Column, Table, quoted
 from ..io.typed import is_categorical
 from ..settings.tables import COLUMN_SPLIT, Kind, LabelledTable
 

@@ -13,11 +13,12 @@ from scipy import sparse
 from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError
 from ..graph.build import canonical_features
+from ..io.arrays import TEXT
 from ..io.ids import index_of
 from ..io.integrity import check_archive
 from ..io.limits import MAX_FEATURES, require_memory
 from ..io.sources import InMemoryMatrix, Sources
-from ..io.table import TEXT, Column, quoted
+from ..io.table import Column, quoted
 
 WRITERS = {
     ".npy": "numpy.save of numbers",

@@ -13,11 +13,12 @@ from ..errors import GraphmillError
 from ..graph.database import Database
 from ..graph.encoding import Encoding
 from ..graph.record import Graph, Relation
+from ..io.arrays import TEXT, to_mask
 from ..io.edge_tables import endpoint_columns, endpoint_names, read_edges
 from ..io.ids import NO_IDS
 from ..io.sources import Sources, read_table
 from ..io.stray_rows import without_node_totals
-from ..io.table import TEXT, Column, Table, to_mask
+from ..io.table import Column, Table
 from ..settings.schema import Schema
 from ..settings.strict import Strict
 from ..settings.tables import EdgeTable, File, NodeTable, TableFile, settings_from

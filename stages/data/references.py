@@ -9,8 +9,9 @@ from pyarrow import compute
 
 from ..errors import GraphmillError
 from ..graph.record import Nodes
+from ..io.arrays import full_match, text
 from ..io.ids import index_of
-from ..io.table import Column, full_match, text
+from ..io.table import Column
 from .keys import check_unique, denotes_no_row, is_null_key
 from .tables import NodeData
 

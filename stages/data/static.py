@@ -11,9 +11,9 @@ from ..errors import GraphmillError, unknown
 from ..graph.build import Edges, build_heterogeneous, build_nodes
 from ..graph.encoding import Encoding
 from ..graph.record import NO_EDGES, Events, Graph, Nodes, Relation, concatenate_events
+from ..io.arrays import TEXT
 from ..io.edge_tables import endpoint_columns
 from ..io.ids import NO_IDS, index_of, sorted_unique
-from ..io.table import TEXT
 from ..io.times import TimeFormat
 from ..settings.tables import EdgeTable, NodeTable
 from ..storage.models import read_model

@@ -17,9 +17,10 @@ from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError
 from ..graph.encoding import Origin
 from ..graph.record import Nodes
+from ..io.arrays import TEXT, text
 from ..io.edge_tables import endpoint_names
 from ..io.ids import NO_IDS, as_integers, require_ids
-from ..io.table import TEXT, Column, Table, text
+from ..io.table import Column, Table
 from ..io.vocabulary import normalise_name
 from ..settings.schema import TARGETS, DerivedTargets, TargetTable
 from ..settings.strict import parse_settings

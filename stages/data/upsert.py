@@ -15,8 +15,8 @@ from scipy import sparse
 
 from ..encoders.base import FeatureMatrix
 from ..graph.record import Link, Nodes
+from ..io.arrays import TEXT
 from ..io.precision import period_ends
-from ..io.table import TEXT
 from ..io.time_outliers import refuse_outliers
 from ..io.times import read_timestamps
 from .features import blank_row, encode_rows

@@ -3,6 +3,7 @@
 import numpy as np
 from pyarrow import compute
 
+from ..io.arrays import full_match
 from ..io.date_columns import holds_spreadsheet_dates
 from ..io.dates import DATE
 from ..io.lists import BRACKETED, flatten_lists
@@ -18,7 +19,7 @@ from ..io.numbers import (
     unit_of,
     without_unit,
 )
-from ..io.table import ITEM_SEPARATOR, Column, full_match
+from ..io.table import ITEM_SEPARATOR, Column
 from ..io.typed import is_categorical
 from ..io.words import words_per_cell
 from ..settings.tables import Kind

@@ -13,9 +13,10 @@ import pyarrow as pa
 from pyarrow import compute
 from scipy import sparse
 
+from ..io.arrays import TEXT
 from ..io.ids import ZERO_FRACTION
 from ..io.numbers import MISSING
-from ..io.table import TEXT, Column, quoted
+from ..io.table import Column, quoted
 from ..io.words import normalise_text
 from .base import ColumnEncoder
 

@@ -10,9 +10,10 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError
+from .arrays import TEXT, contiguous, full_match, to_mask
 from .numbers import MISSING
 from .periods import DAY_NUMBER, DAY_NUMBER_OF_1970, PERIOD, add_months, day_of_month, period_bounds
-from .table import TEXT, Column, contiguous, full_match, to_mask
+from .table import Column
 from .typed import UNITS_PER_SECOND
 
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"

@@ -16,10 +16,11 @@ from pyarrow import compute, csv
 
 from ..errors import GraphmillError
 from ..settings.tables import TableFile
+from .arrays import TEXT, to_mask
 from .layout import COMMENT, DELIMITERS, SPACES, Layout, find_layout, rejoin_cells, split_line
 from .printed import without_rules
 from .stray_rows import without_blank_rows
-from .table import TEXT, UNNAMED, Table, to_mask
+from .table import UNNAMED, Table
 
 SAMPLE_LINES = 200
 BLOCK_BYTES = 2**24  # Arrow parses blocks of this size, so it also limits the length of a row.

@@ -11,12 +11,13 @@ from pyarrow import compute
 
 from ..errors import GraphmillError
 from ..settings.tables import EdgeTable
+from .arrays import TEXT, full_match
 from .delimited import TextFile
 from .ids import as_integers, factorise, index_of, match_rate, require_ids
 from .layout import Layout, is_title, split_line
 from .sources import NO_SOURCES, Sources, format_of, open_table
 from .stray_rows import without_edge_totals, without_repeated_headers
-from .table import TEXT, Column, Table, full_match, quoted
+from .table import Column, Table, quoted
 from .vocabulary import SOURCE, TARGET, WEIGHT, is_typical_column_name, names_matching
 
 NUMERAL = r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?"

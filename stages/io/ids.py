@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .table import TEXT, Column, full_match, to_mask
+from .arrays import TEXT, full_match, to_mask
+from .table import Column
 from .words import normalise_text
 
 NO_IDS = pa.array([], TEXT)

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from .arrays import TEXT, contiguous
 from .numbers import FLOAT32_MAX, MISSING, parse_numbers
-from .table import ITEM_SEPARATOR, TEXT, Column, contiguous
+from .table import ITEM_SEPARATOR, Column
 
 # A list as Python, JSON or PostgreSQL prints it. Braces that contain a colon are a mapping.
 BRACKETED = r"(?s)\[.*\]|\{[^:]*\}"

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .table import TEXT, Column, full_match, text, to_mask
+from .arrays import TEXT, full_match, text, to_mask
+from .table import Column
 
 # Spellings of a missing number, boolean or date. The first alternative matches the empty string.
 MISSING = (

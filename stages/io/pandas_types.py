@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from .table import TEXT, to_mask
+from .arrays import TEXT, to_mask
 
 MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")

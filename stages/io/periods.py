@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from .table import full_match
+from .arrays import full_match
 
 YEAR = r"[12]\d{3}"
 QUARTER = rf"{YEAR}[-/ ]?q[1-4]|q[1-4][-/ ]?{YEAR}"

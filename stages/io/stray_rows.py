@@ -8,8 +8,9 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError
+from .arrays import TEXT, full_match, mask_in_parallel, to_mask
 from .numbers import MISSING, NUMBER
-from .table import TEXT, UNNAMED, Column, Table, full_match, mask_in_parallel, quoted, to_mask
+from .table import UNNAMED, Column, Table, quoted
 from .vocabulary import normalise_name
 
 TOTAL = (

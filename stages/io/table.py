@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
@@ -14,11 +13,18 @@ from pyarrow import compute
 
 from ..errors import GraphmillError, unknown
 from ..settings.tables import KEY_JOINER, TableFile
+from .arrays import (
+    TEXT,
+    contiguous,
+    dictionary_encoded,
+    full_match,
+    mask_in_parallel,
+    text,
+    to_mask,
+)
 from .vocabulary import normalise_name
 
-TEXT = pa.large_string()
 MAX_QUOTED_CHARACTERS = 60
-BATCH_ROWS = 2**17
 # pandas' name for a first column without a header, which is usually a data frame's index.
 UNNAMED = "Unnamed: 0"
 NO_HEADER = r"(Unnamed: \d+(\.\d+)?)?"
@@ -35,36 +41,9 @@ KEY_SPELLINGS = {
 }
 
 
-def text(value: str) -> pa.Scalar:
-    return pa.scalar(value, TEXT)
-
-
-def to_mask(values: pa.Array) -> np.ndarray:
-    """Convert an Arrow array of booleans to a NumPy mask."""
-    return np.asarray(values.to_numpy(zero_copy_only=False))
-
-
-def contiguous(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-
-
 def quoted(cell: str) -> str:
     """Quote a cell for a message, truncated if it is long."""
     return repr(cell if len(cell) <= MAX_QUOTED_CHARACTERS else f"{cell[:MAX_QUOTED_CHARACTERS]}…")
-
-
-def full_match(cells: pa.Array, pattern: str) -> np.ndarray:
-    """Return the mask of the cells that fully match a regular expression, ignoring case."""
-    return to_mask(compute.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True))
-
-
-def mask_in_parallel(predicate: Callable[[pa.Array], np.ndarray], cells: pa.Array) -> np.ndarray:
-    """Apply a predicate to batches of cells in threads, which also keeps its temporaries small."""
-    if len(cells) <= BATCH_ROWS:
-        return predicate(cells)
-    batches = (cells[start : start + BATCH_ROWS] for start in range(0, len(cells), BATCH_ROWS))
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return np.concatenate(list(pool.map(predicate, batches)))
 
 
 @dataclass(frozen=True)
@@ -242,10 +221,10 @@ class Column:
         """The dictionary encoding of `cells`, with which a repeated value is processed once."""
         if self.cache.factorised is None:
             is_hashable = self.is_scalar and not pa.types.is_null(self.values.type)
-            values, codes = _dictionary_encoded(self.values if is_hashable else self.cells)
+            values, codes = dictionary_encoded(self.values if is_hashable else self.cells)
             cells = self.with_cells(values).cells
             if not cells.equals(values):  # Different values may have the same text.
-                cells, merged = _dictionary_encoded(cells)
+                cells, merged = dictionary_encoded(cells)
                 codes = merged[codes]
             self.cache.factorised = Factorised(cells, codes)
         return self.cache.factorised
@@ -356,10 +335,3 @@ def _key_cells(column: Column) -> pa.Array:
     for pattern, replacement in {} if column.is_numeric else KEY_SPELLINGS.items():
         cells = compute.replace_substring_regex(cells, pattern, replacement)
     return compute.if_else(compute.equal(cells, text("")), None, cells).take(codes)
-
-
-def _dictionary_encoded(values: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    encoded = compute.dictionary_encode(values if len(values) else contiguous(values), "encode")
-    # All chunks share one dictionary.
-    chunks = getattr(encoded, "chunks", [encoded])
-    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])

@@ -10,10 +10,11 @@ from pyarrow import compute
 
 from ..errors import GraphmillError
 from ..settings.times import DAY, HOUR, SECOND
+from .arrays import TEXT, contiguous, to_mask
 from .dates import NO_ZONE, date_parts, zone_offsets
 from .numbers import MISSING, NUMBER, parse_numbers
 from .periods import DAY_NUMBER, DAY_NUMBER_OF_1970, YEAR
-from .table import TEXT, Column, contiguous, quoted, to_mask
+from .table import Column, quoted
 
 REMEDY = "A time must be a date or a number. Correct it."
 NO_TRAINING_ZONE = (

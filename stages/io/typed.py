@@ -13,10 +13,11 @@ import pyarrow as pa
 from pyarrow import compute, parquet, types
 
 from ..errors import GraphmillError
+from .arrays import TEXT, contiguous
 from .integrity import part_files
 from .limits import MAX_NODES, require_memory
 from .pandas_types import PANDAS_TYPES, extension_of
-from .table import TEXT, UNNAMED, Column, Table, contiguous
+from .table import UNNAMED, Column, Table
 
 # Peak bytes of memory per byte of a table, while it is read and its ids are matched.
 WORKING_COPIES = 4

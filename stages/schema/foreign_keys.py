@@ -15,9 +15,10 @@ import pyarrow as pa
 
 from ..data.keys import denotes_no_row, find_rows, is_null_key, repeated_keys
 from ..errors import ask
+from ..io.arrays import full_match
 from ..io.dates import DATE
 from ..io.ids import as_integers, index_of
-from ..io.table import Column, full_match
+from ..io.table import Column
 from ..io.vocabulary import ROLE, names_matching, normalise_name
 from .keys import KEY_WORDS, could_be_key, ends_in_id, entity_of, is_key_name, name_words
 from .linked_table import LinkedTable

@@ -8,9 +8,10 @@ import numpy as np
 from ..data.ingestion import training_graph
 from ..encoders.registry import encoder_class
 from ..errors import GraphmillError, as_question, collecting_questions, has_questions, unknown
+from ..io.arrays import TEXT
 from ..io.numbers import holds_fractions
 from ..io.sources import Sources
-from ..io.table import TEXT, Column
+from ..io.table import Column
 from ..settings.schema import Schema
 from ..settings.tables import Kind, as_key_name
 from .graph_tables import describe_declared_tables, infer_graph_tables

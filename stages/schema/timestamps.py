@@ -6,10 +6,11 @@ from contextlib import suppress
 import numpy as np
 
 from ..errors import GraphmillError, ask
+from ..io.arrays import full_match
 from ..io.date_columns import BIRTH_NAME, CREATION_NAME, UPDATE_NAME, holds_dates, is_named
 from ..io.numbers import MISSING, NUMBER
 from ..io.periods import OPEN_END, YEAR
-from ..io.table import Column, Table, full_match
+from ..io.table import Column, Table
 from ..io.times import distinct_sample, read_times
 from ..io.vocabulary import names_matching
 from ..settings.tables import KEY_JOINER

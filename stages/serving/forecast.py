@@ -16,8 +16,9 @@ from ..data.timing import first_seen
 from ..errors import GraphmillError
 from ..graph.database import Database
 from ..graph.view import View, whole_view
+from ..io.arrays import TEXT
 from ..io.ids import id_order
-from ..io.table import TEXT, Table, quoted
+from ..io.table import Table, quoted
 from ..io.times import format_time, read_times
 from ..storage.models import StoredModel
 from .predictor import Predictor, RawOutputs, indices_of

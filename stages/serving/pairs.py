@@ -15,8 +15,8 @@ from ..data.static import NewGraph
 from ..errors import GraphmillError, unknown
 from ..estimators.recommendations import Recommender, with_texts
 from ..graph.record import Nodes
+from ..io.arrays import TEXT
 from ..io.ids import NO_IDS, index_of, lookup
-from ..io.table import TEXT
 from ..storage.models import EmbeddingIndex
 from ..tasks.pairs import pair_outputs
 from .predictor import RawOutputs

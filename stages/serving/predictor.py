@@ -13,8 +13,9 @@ from ..errors import GraphmillError
 from ..estimators.inspection import Explanation
 from ..estimators.restored import RestoredModel
 from ..graph.view import View
+from ..io.arrays import TEXT
 from ..io.ids import index_of
-from ..io.table import TEXT, quoted
+from ..io.table import quoted
 from ..settings.task import capabilities
 from ..storage.models import StoredModel
 

@@ -13,10 +13,11 @@ from pydantic import Field
 
 from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
+from ...io.arrays import text
 from ...io.ids import lookup
 from ...io.numbers import parse_numbers
 from ...io.sources import read_table
-from ...io.table import Table, text
+from ...io.table import Table
 from ...settings.schema import Schema, TargetTable
 from ...settings.strict import Strict
 from ...settings.tables import NodeTable, TableFile
