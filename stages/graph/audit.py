@@ -1,4 +1,4 @@
-"""What the leakage audit found in a data set. The graph keeps it for the report."""
+"""The result of the leakage audit, which a graph keeps for the report."""
 
 from ..settings.strict import Record
 

@@ -70,8 +70,7 @@ def build_nodes(
     """Build the nodes of one type. Ids default to the row numbers."""
     n_nodes = features.shape[0]
     labels = np.full(n_nodes, -1) if labels is None else labels
-    if n_nodes > MAX_NODES:
-        raise GraphmillError(f"The graph has {n_nodes:,} nodes; the limit is {MAX_NODES:,}.")
+    _check_size(n_nodes)
     if len(labels) != n_nodes:
         raise GraphmillError(f"There are {len(labels):,} labels for {n_nodes:,} rows of features.")
     label_type = np.float64 if classes is None else np.int32 if labels.ndim == 1 else np.int8
@@ -112,6 +111,11 @@ def build_relation(n_nodes: int, edges: Edges) -> tuple[Relation, dict[str, int]
     if n_cancelled := len(edges.events) - len(events):
         counts["rows_without_positive_weight"] = n_cancelled
     return Relation(adjacency, **fields), counts
+
+
+def _check_size(n_nodes: int) -> None:
+    if n_nodes > MAX_NODES:
+        raise GraphmillError(f"The graph has {n_nodes:,} nodes; the limit is {MAX_NODES:,}.")
 
 
 def _check_edges(events: Events, n_nodes: int) -> None:
@@ -160,9 +164,7 @@ def build_heterogeneous(
 
     `stand_ins` chooses the fallback features of a featureless type. The default is `auto`.
     """
-    n_nodes = sum(map(len, node_types.values()))
-    if n_nodes > MAX_NODES:
-        raise GraphmillError(f"The graph has {n_nodes:,} nodes; the limit is {MAX_NODES:,}.")
+    _check_size(n_nodes := sum(map(len, node_types.values())))
     span = Graph(node_types, {}).span
     built_relations = {}
     cleaning_counts = Counter[str]()

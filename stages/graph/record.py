@@ -334,8 +334,7 @@ class Graph:
         if relation.events is not None:
             return relation.events
         edges = relation.edges
-        sources = edges.indices
-        targets = edges.targets()
+        sources, targets = edges.indices, edges.targets()
         events = Events(sources, targets, edges.weights, edges.features)
         if relation.directed:
             return events

@@ -1,12 +1,11 @@
-"""The report's interpretation of a leaderboard, as text."""
+"""The report's summary of a leaderboard: the expected score, its baselines, and any warnings."""
 
 from . import uncertainty
 from .entries import Entry
-from .formatting import counted, format_number, points
+from .formatting import abbreviated, counted, format_number, points
 from .leaderboard import Leaderboard, Selection
 from .leakage import describe_audit
 
-MAX_NAMED_TIES = 4
 MAX_NAMED_CUTS = 8
 METRIC_MEANINGS = {
     "accuracy": "Accuracy is the fraction of correct predictions.",
@@ -30,7 +29,7 @@ LATER_EDGES_WARNING = (
 
 
 def summary(board: Leaderboard) -> list[str]:
-    """Write the paragraphs of the page's first box, for a reader who knows no graph methods."""
+    """Write the paragraphs of the page's summary, for a reader who knows no graph methods."""
     if not board.ranked:
         subject = "Only the constant baseline has" if board.constant else "No run has"
         return [f"{subject} finished, so there is nothing to recommend."]
@@ -46,33 +45,22 @@ def summary(board: Leaderboard) -> list[str]:
     return [text for text in texts if text]
 
 
-def comparison(board: Leaderboard) -> list[str]:
-    """Write the paragraphs above the leaderboard."""
-    if not (board.ranked and board.has_training_set):
-        return []
-    texts = [_recommendation(board)]
-    # Comparing the models is meaningless when none has learned anything.
-    if not warning_on_constant(board):
-        texts += [describe_certainty(board), verdict_on_networks(board)]
-    return [text for text in texts if text]
-
-
-def _percent(entry: Entry | Selection, column: str) -> str:
+def mean_percent(entry: Entry | Selection, column: str) -> str:
     """Format the mean of a column of results.csv as a percentage."""
     return f"{points(entry.stats(column).mean)} %"
 
 
 def _describe_expressiveness(board: Leaderboard) -> str:
-    """Say how many graphs the best untrained network distinguishes, and which ones beat 1-WL."""
+    """Say how many graphs the best untrained network distinguishes, and which go beyond 1-WL."""
     winner = board.winner
     beyond_wl = [entry.label for entry in board.ranked if entry.stats("test_pairs_beyond_wl").mean]
     if winner.stats("test").mean:
-        subject = f"{winner.label} distinguishes {_percent(winner, 'test')}"
+        subject = f"{winner.label} distinguishes {mean_percent(winner, 'test')}"
     else:
         subject = "No model distinguishes any"
     return (
         f"{subject} of the {board.sample_size('test'):,} graphs from all others. "
-        f"Stronger than the 1-WL test here: {'; '.join(beyond_wl) or 'none'}."
+        f"Models that distinguish a pair which 1-WL does not: {'; '.join(beyond_wl) or 'none'}."
     )
 
 
@@ -87,8 +75,8 @@ def warning_on_constant(board: Leaderboard) -> str:
     baseline = "The popularity baseline" if board.is_top_k_metric else "A constant prediction"
     return (
         f"Nothing beats the constant baseline{qualifier}. {baseline} gets "
-        f"{_percent(board.constant, subset)} in {subset} {board.metric_name}, and the best model "
-        f"{_percent(best, subset)}. Do not rely on the predictions."
+        f"{mean_percent(board.constant, subset)} in {subset} {board.metric_name}, and the best "
+        f"model {mean_percent(best, subset)}. Do not rely on the predictions."
     )
 
 
@@ -107,8 +95,8 @@ def warning_on_naive(board: Leaderboard) -> str:
         return ""
     return (
         "The saved model beat the naive forecast, the last known value, only on the validation "
-        f"set. In {subset} {board.metric_name} it gets {_percent(best, subset)}, and the naive "
-        f"forecast {_percent(board.naive, subset)}."
+        f"set. In {subset} {board.metric_name} it gets {mean_percent(best, subset)}, and the naive "
+        f"forecast {mean_percent(board.naive, subset)}."
     )
 
 
@@ -116,11 +104,9 @@ def _describe_cuts(board: Leaderboard) -> str:
     """Name the inputs that the limits on the number of features left out."""
     if not (names := board.cut_inputs):
         return ""
-    if len(names) > MAX_NAMED_CUTS:
-        names[MAX_NAMED_CUTS - 1 :] = [f"and {len(names) - MAX_NAMED_CUTS + 1:,} more"]
     return (
         "The trees read a limited number of features. They left out these, which were the least "
-        f"useful for the training labels: {'; '.join(names)}."
+        f"useful for the training labels: {abbreviated(names, MAX_NAMED_CUTS)}."
     )
 
 
@@ -133,9 +119,9 @@ def describe_quality(board: Leaderboard) -> str:
     if board.chooses_within_splits:
         sample += f", with the model selected separately on each of {board.n_splits} splits"
     sentences = [
-        f"{subset.capitalize()} {board.metric_name}: {_percent(best, subset)} "
+        f"{subset.capitalize()} {board.metric_name}: {mean_percent(best, subset)} "
         f"± {points(uncertainty.margin(board, best))} ({sample}).",
-        "The margin is two standard errors.",
+        "The margin is about two standard errors.",
         METRIC_MEANINGS.get(board.metric, ""),
     ]
     if subset != "test":
@@ -144,17 +130,19 @@ def describe_quality(board: Leaderboard) -> str:
             "model, so expect a lower score on new data."
         )
     if board.has_plain_r2:
-        plain_r2 = _percent(best, "test_plain_r2")
+        plain_r2 = mean_percent(best, "test_plain_r2")
         sentences.append(f"The plain R², in the label's units, is {plain_r2}.")
     if board.is_top_k_metric:
         if popularity := board.constant or board.best(lambda entry: entry.model == "popularity"):
-            sentences.append(f"The popularity baseline gets {_percent(popularity, subset)}.")
+            sentences.append(f"The popularity baseline gets {mean_percent(popularity, subset)}.")
     elif board.constant:
-        sentences.append(f"A constant prediction gets {_percent(board.constant, subset)}.")
+        sentences.append(f"A constant prediction gets {mean_percent(board.constant, subset)}.")
     if board.naive and not board.naive_is_saved:
-        sentences.append(f"The last known value gets {_percent(board.naive, subset)}.")
+        sentences.append(f"The last known value gets {mean_percent(board.naive, subset)}.")
     if (baseline := board.best_without_edges) and not board.winner.ignores_edges:
-        sentences.append(f"Ignoring the {board.context_name} gets {_percent(baseline, subset)}.")
+        sentences.append(
+            f"Ignoring the {board.context_name} gets {mean_percent(baseline, subset)}."
+        )
     return " ".join(filter(None, sentences))
 
 
@@ -248,82 +236,10 @@ def _describe_model(board: Leaderboard) -> str:
     fastest = uncertainty.fastest_near_best(board)
     return (
         f"The saved model is an ensemble, which {members} of the models below. A cheaper "
-        f"alternative is {fastest.label}: it gets {_percent(fastest, board.quoted_subset)}, and "
-        f"trains in {format_number(fastest.seconds)} s against {format_number(winner.seconds)} s."
+        f"alternative is {fastest.label}: it gets {mean_percent(fastest, board.quoted_subset)}, "
+        f"and trains in {format_number(fastest.seconds)} s against "
+        f"{format_number(winner.seconds)} s."
     )
-
-
-def _recommendation(board: Leaderboard) -> str:
-    """Name the winner, and say why it won."""
-    winner = board.winner
-    metric = f"validation {board.metric_name}"
-    value = _percent(winner, "validation")
-    if winner.run.is_ensemble and board.query_counts:
-        return (
-            f"The reranker is ranked first. Its {metric} is {value}, but it was fitted on the "
-            "validation set, so judge it by its test score."
-        )
-    if winner.run.is_ensemble:
-        return (
-            f"The ensemble is ranked first. Its cross-fitted {metric} is {value}. A member may "
-            "show a higher score, because the best of many scores is biased upwards."
-        )
-    sampler = "" if winner.classical else f" with the {winner.sampler} sampler"
-    variant = f" ({winner.detail})" if winner.detail else ""
-    count = len(board.ranked)
-    standing = f"the best of {count} configurations" if count > 1 else "the only configuration"
-    verb = "Use" if uncertainty.has_useful_winner(board) else "The best model is"
-    return f"{verb} {winner.model}{sampler}{variant}. It was {standing}. Its {metric} is {value}."
-
-
-def describe_certainty(board: Leaderboard) -> str:
-    """Say whether the winner's lead is significant, or else which tied entry is the fastest."""
-    winner = board.winner
-    n_seeds = len(winner.run.finished)
-    if winner.run.is_ensemble:
-        return ""
-    if n_seeds < 2:
-        return "This result is from one seed. Run more seeds to estimate its variance."
-    if board.tied_with_winner:
-        names = [entry.label for entry in board.tied_with_winner]
-        if len(names) > MAX_NAMED_TIES:
-            names[MAX_NAMED_TIES - 1 :] = [f"and {len(names) - MAX_NAMED_TIES + 1} others"]
-        tie = f"Over {n_seeds} seeds it is statistically tied with {'; '.join(names)}."
-        fastest = min([winner, *board.tied_with_winner], key=lambda entry: entry.seconds)
-        standing = "fastest of them" if len(names) > 1 else "faster of the two"
-        if fastest is winner:
-            return f"{tie} It is also the {standing}, at {format_number(winner.seconds)} s per run."
-        return (
-            f"{tie} The {standing} is {fastest.label}, at {format_number(fastest.seconds)} s per "
-            f"run against {format_number(winner.seconds)} s."
-        )
-    lead = board.lead
-    if lead is None:
-        return ""
-    if not lead.is_significant:
-        verdict = "Its lead is likely, but needs more seeds to confirm"
-    elif not uncertainty.lead_exceeds_sampling_error(board):
-        verdict = f"Its lead is likely, but needs more validation {board.unit} to confirm"
-    else:
-        verdict = "Its lead is clear"
-    return (
-        f"{verdict}: over {n_seeds} seeds it is {points(lead.mean)} ± {points(lead.margin or 0)} "
-        f"points ahead of the runner-up, {board.ranked[1].label}."
-    )
-
-
-def certainty_in_brief(board: Leaderboard) -> str:
-    """State the winner's lead in a few words, or return "" if there is nothing to compare."""
-    if warning_on_constant(board):
-        return "nothing beats the constant"
-    if board.lead is None or board.winner.run.is_ensemble:
-        return ""
-    if board.tied_with_winner:
-        return f"tied with {counted(len(board.tied_with_winner), 'other')}"
-    if len(board.winner.run.finished) < 2:
-        return "one seed"
-    is_clear = board.lead.is_significant and uncertainty.lead_exceeds_sampling_error(board)
-    return "a clear lead" if is_clear else "a likely lead"
 
 
 def verdict_on_edges(board: Leaderboard) -> str:
@@ -331,11 +247,8 @@ def verdict_on_edges(board: Leaderboard) -> str:
     edges = board.context_name
     baseline = board.best_without_edges
     with_edges = board.best(lambda entry: not entry.ignores_edges)
-    if (
-        baseline is None
-        and any(entry.run.is_ensemble for entry in board.ranked)
-        and board.is_top_k_metric
-    ):
+    has_reranker = board.is_top_k_metric and any(entry.run.is_ensemble for entry in board.ranked)
+    if board.averages_over_users or (baseline is None and has_reranker):
         return ""
     if baseline is None:
         return f"No model here ignores the {edges}. Add mlp to see whether they help."
@@ -351,28 +264,7 @@ def verdict_on_edges(board: Leaderboard) -> str:
     subset = board.quoted_subset
     limitation = FEATURELESS_INPUTS.get(board.graph.fallback_features or "", "ignores them")
     return (
-        f"{verdict}: {with_edges.name} gets {_percent(with_edges, subset)}, and the "
-        f"{baseline.name} baseline, which {limitation}, gets {_percent(baseline, subset)}. "
+        f"{verdict}: {with_edges.name} gets {mean_percent(with_edges, subset)}, and the "
+        f"{baseline.name} baseline, which {limitation}, gets {mean_percent(baseline, subset)}. "
         f"Chance could explain a difference of about {points(gain.margin)} points."
-    )
-
-
-def verdict_on_networks(board: Leaderboard) -> str:
-    """Compare the best neural network with the best classical model, if there are both."""
-    network = board.best(lambda entry: not entry.classical)
-    classical = board.best(lambda entry: entry.classical and not entry.run.is_ensemble)
-    if network is None or classical is None:
-        return ""
-    gain = uncertainty.gain(board, network, classical)
-    if gain.is_significant:
-        verdict = "A neural network is clearly better here"
-    elif gain.difference >= 0:
-        verdict = f"No network is clearly better than {classical.name}, which is simpler"
-    elif gain.difference >= -gain.margin:
-        verdict = f"{classical.name} is ahead of every network, by no more than chance explains"
-    else:
-        verdict = f"{classical.name} beats every network here"
-    return (
-        f"{verdict}: {classical.name} gets {_percent(classical, board.quoted_subset)} and "
-        f"{network.name} {_percent(network, board.quoted_subset)}."
     )

@@ -75,7 +75,10 @@ def find_lists(folder: Path, boards: list[Leaderboard]) -> dict[str, Recommendat
 def find_departures(folder: Path, boards: list[Leaderboard]) -> dict[str, str]:
     """Return the warning on each winner's forecast that is far from recent labels, by data set."""
     warnings = {}
-    for board in (board for board in boards if board.is_forecast):
+    for board in boards:
+        # A multilabel row joins its labels into one text, which equals none of their names.
+        if not board.is_forecast or board.graph.label_kind == "multilabel":
+            continue
         path = folder / board.problem.name / "predictions.parquet"
         is_current = _is_winner(board, read_provenance(path.with_name(MODEL_FILE)))
         if is_current and path.is_file() and "label" in parquet.read_schema(path).names:

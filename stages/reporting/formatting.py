@@ -64,3 +64,10 @@ def format_number(value: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def abbreviated(names: list[str], limit: int, separator: str = "; ") -> str:
+    """Join at most `limit` items. If there are more names, the last item counts the rest."""
+    if len(names) > limit:
+        names = [*names[: limit - 1], f"and {len(names) - limit + 1:,} more"]
+    return separator.join(names)

@@ -8,6 +8,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from ..settings.manifest import Manifest, Problem
+from ..settings.task import LINK_LIST_LENGTH
 from ..storage.runs import GraphStatistics, Preprocessing, Run, read_run
 from ..storage.summaries import Importances, read_importances
 from .entries import Entry, make_entry
@@ -26,8 +27,11 @@ class Selection(NamedTuple):
     name: str
     rows: list[dict[str, Any]]
 
+    def values(self, column: str) -> list[Any]:
+        return [row[column] for row in self.rows if row.get(column) is not None]
+
     def stats(self, column: str) -> SeedStats:
-        return summarise([row[column] for row in self.rows if row.get(column) is not None])
+        return summarise(self.values(column))
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,8 @@ class Leaderboard:
         """True if the naive forecast is the winner, or the only member of the winning ensemble."""
         if self.naive is None:
             return False
-        return self.winner.stats("validation").mean <= self.naive.stats("validation").mean + 1e-9
+        members = [self.in_study_order[m.run] for m in self.winner.run.best_seed.metadata.members]
+        return all(entry.naive for entry in members or [self.winner])
 
     @property
     def cut_inputs(self) -> list[str]:
@@ -107,7 +112,8 @@ class Leaderboard:
     @property
     def metric_name(self) -> str:
         name = METRIC_NAMES[self.metric]
-        return f"{name} at {self.problem.task_settings['k']}" if self.is_top_k_metric else name
+        k = self.problem.task_settings.get("k", LINK_LIST_LENGTH)
+        return f"{name} at {k}" if self.is_top_k_metric else name
 
     @property
     def is_top_k_metric(self) -> bool:

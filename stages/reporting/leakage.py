@@ -1,4 +1,4 @@
-"""What the report's first box says about leakage: what was excluded, and what is not verified."""
+"""The report's paragraphs on leakage: the audit's result, and a check of the forecast's mean."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 from pyarrow import parquet
 
 from . import uncertainty
-from .formatting import counted, format_number, points
+from .formatting import abbreviated, counted, format_number, points
 from .leaderboard import Leaderboard
 
 MAX_NAMED_COLUMNS = 12
@@ -30,20 +30,18 @@ def describe_audit(board: Leaderboard) -> Iterator[str]:
         )
     if audit.n_copies:
         yield (
-            f"{counted(audit.n_copies, 'labelled row')} duplicate others. No two equal rows are in "
-            "different parts of the split."
+            f"The audit found {counted(audit.n_copies, 'duplicate')} among the labelled rows. None "
+            "is in another part of the split than its original."
         )
     names = [
         f"{table}.{column}" for table in audit.unverified for column in audit.unverified[table]
     ]
     names = list(dict.fromkeys([*audit.strong, *names]))
     if names:
-        if len(names) > MAX_NAMED_COLUMNS:
-            names[MAX_NAMED_COLUMNS:] = [f"and {len(names) - MAX_NAMED_COLUMNS:,} more"]
         reason = "" if board.is_forecast else ", which predict the label almost perfectly,"
         yield (
             f"The audit cannot verify that these columns{reason} were known at prediction time: "
-            f"{', '.join(names)}.{_without_unverified(board)}"
+            f"{abbreviated(names, MAX_NAMED_COLUMNS, ', ')}.{_without_unverified(board)}"
         )
 
 
@@ -54,9 +52,9 @@ def _with_evidence(evidence: dict[str, str]) -> str:
 def _without_unverified(board: Leaderboard) -> str:
     ablation = board.importances and board.importances.without_unverified
     best = board.best()
-    if not (ablation and best) or ablation.full - ablation.reduced < uncertainty.margin(
-        board, best
-    ):
+    if not (ablation and best):
+        return ""
+    if ablation.full - ablation.reduced < uncertainty.margin(board, best):
         return ""
     return (
         f" Trained without them, {ablation.model} gets {points(ablation.reduced)} % in "

@@ -15,7 +15,7 @@ from ..settings.manifest import Manifest
 from ..storage.runs import Degrees
 from ..storage.summaries import RecommendationSummary
 from ..study import paths
-from . import advice, formatting, fronts, plots, uncertainty
+from . import advice, comparison, formatting, fronts, plots, uncertainty
 from .entries import Entry
 from .exports import Exports
 from .formatting import format_number, interval, percent
@@ -70,6 +70,7 @@ def page(
         versions=sorted(versions),
         machines=sorted(machines),
         advice=advice,
+        comparison=comparison,
         fronts=fronts,
         describe_graph=describe_graph,
         degree_distribution=degree_distribution,

@@ -1,6 +1,7 @@
 """The uncertainty of a metric, from the variance over seeds and the sampling of held-out data."""
 
 from math import sqrt
+from statistics import fmean
 from typing import NamedTuple
 
 from .entries import Entry
@@ -72,6 +73,10 @@ def _variance(board: Leaderboard, selection: Selection | Entry) -> float:
     """Return the variance of a mean metric on `board.quoted_subset`."""
     stats = selection.stats(board.quoted_subset)
     over_seeds = (stats.std or 0.0) ** 2 / stats.n_seeds
+    # The formula for R² assumes normal labels. With a heavy tail, it is several times too small.
+    breakdowns = selection.values("breakdown") if board.quoted_subset == "test" else []
+    if measured := [each.r2_variance for each in breakdowns if each.r2_variance is not None]:
+        return over_seeds + fmean(measured) / board.sample_size("test")
     return over_seeds + _sampling_variance(board, board.quoted_subset, stats.mean)
 
 

@@ -34,8 +34,17 @@ def exec_snakemake(study: str, arguments: list[str]) -> NoReturn:
     # The value is read as YAML, so it is quoted. The padding keeps Snakemake from unquoting it.
     setting = f"study= {json.dumps(choice, ensure_ascii=False)} "
     snakemake = [sys.executable, "-P", "-m", "snakemake", "--snakefile", WORKFLOW / "Snakefile"]
-    command = [*map(str, snakemake), *arguments, "--config", setting]
+    command = [*map(str, snakemake), *_with_config(arguments, setting)]
     os.execve(sys.executable, command, os.environ | _cache_variables())
+
+
+def _with_config(arguments: list[str], setting: str) -> list[str]:
+    """Add a setting to the user's last --config, if any, because Snakemake reads only that one."""
+    for index in reversed(range(len(arguments))):
+        flag, *value = arguments[index].split("=", 1)
+        if flag in ("--config", "-C"):
+            return [*arguments[:index], flag, setting, *value, *arguments[index + 1 :]]
+    return [*arguments, "--config", setting]
 
 
 def _cache_variables() -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Point-in-time access to linked tables. Every model reads rows through it, to prevent leakage.
 
-An example has a cut-off time: its timestamp, or the view's horizon if that is earlier. At every hop
-it sees only rows from strictly before the cut-off (see `_is_before`). It sees their outcomes, the
+An example has a cut-off time: its timestamp, or the view's cut-off if that is earlier. At every hop
+it sees only rows from strictly before the cut-off (see `is_before`). It sees their outcomes, the
 columns that are filled in later, only if those were also known before it. Of its own row it sees
 only the features. A row's parent is the row that its foreign key references.
 """
@@ -17,8 +17,8 @@ from ..encoders.base import ScalarEncoder
 from ..encoders.date import DateEncoder
 from ..graph.record import FeatureMatrix, Nodes
 from ..graph.view import View
-from ..ops.cpu.jit import kernel
 from ..settings.times import DAY, HOUR
+from .timeline import Route, Timeline, is_before, timeline_of
 
 
 class ForeignKey(NamedTuple):
@@ -27,33 +27,6 @@ class ForeignKey(NamedTuple):
     table: str
     column: str
     referenced_table: str
-
-
-class Route(NamedTuple):
-    """The result of a chain of joins: path i leads from row `owners[i]` to `rows[i]` of `table`.
-
-    An owner is a path's starting row, from 0 to `n_owners` − 1. `times[i]` is the latest timestamp
-    on path i, or −∞.
-    """
-
-    table: str
-    n_owners: int
-    owners: np.ndarray
-    rows: np.ndarray
-    times: np.ndarray
-
-
-class Timeline(NamedTuple):
-    """A `Route` in CSR form: grouped by owner, with each owner's rows sorted by time."""
-
-    indptr: np.ndarray
-    rows: np.ndarray
-    times: np.ndarray
-
-    def before(self, owners: np.ndarray, cutoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the start and stop of each owner's rows before its cut-off. Owner −1 has none."""
-        owners = owners.astype(np.int64, copy=False)
-        return _visible_ranges(self.indptr, self.times, owners, cutoffs)
 
 
 class History:
@@ -66,7 +39,7 @@ class History:
         self.is_seen = database.is_seen
         self._database = database
         self._tables = database.node_types
-        self._horizons = np.broadcast_to(view.cutoffs, len(database.examples))
+        self._view_cutoffs = np.broadcast_to(view.cutoffs, len(database.examples))
         self.sizes = {name: len(nodes) for name, nodes in self._tables.items()}
         self.encoders = {name: nodes.encoding.columns for name, nodes in self._tables.items()}
         self._keys = [
@@ -107,13 +80,13 @@ class History:
 
     def cutoffs(self, examples: np.ndarray) -> np.ndarray:
         """Return the examples' cut-off times."""
-        return np.minimum(self.example_times(examples), self._horizons[examples])
+        return np.minimum(self.example_times(examples), self._view_cutoffs[examples])
 
     def parents(self, key: ForeignKey, rows: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         """Return the row that each of `rows` references, or −1 if it is not yet visible."""
         parents = np.where(rows < 0, -1, self._referenced_rows(key, rows))
         return np.where(
-            _is_before(self._visible_from(key.referenced_table, parents), cutoffs), parents, -1
+            is_before(self._visible_from(key.referenced_table, parents), cutoffs), parents, -1
         )
 
     def timeline(self, key: ForeignKey) -> Timeline:
@@ -213,7 +186,7 @@ class History:
         self, table: str, rows: np.ndarray, cutoffs: np.ndarray | float
     ) -> tuple[FeatureMatrix, np.ndarray]:
         """Return the rows' outcomes, zeroed if unknown at the cut-off, and which are known."""
-        is_known = _is_before(self._outcome_times(table, rows), cutoffs) & (rows >= 0)
+        is_known = is_before(self._outcome_times(table, rows), cutoffs) & (rows >= 0)
         outcomes = self._tables[table].features[rows][:, self._feature_width(table) :]
         if sparse.issparse(outcomes):
             return sparse.diags_array(is_known.astype(np.float32)) @ outcomes, is_known
@@ -222,7 +195,7 @@ class History:
     def rows_before(self, cutoff: float) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each table's name with its rows from before the cut-off."""
         for table, n_rows in self.sizes.items():
-            yield table, np.flatnonzero(_is_before(self.times(table, np.arange(n_rows)), cutoff))
+            yield table, np.flatnonzero(is_before(self.times(table, np.arange(n_rows)), cutoff))
 
     def _feature_width(self, table: str) -> int:
         return sum(map(len, self.columns(table)[0].values()))
@@ -257,20 +230,21 @@ class History:
         if delay is None:
             return np.full(len(rows), np.inf)
         if table not in self._known_times:
-            self._known_times[table] = _earliest_outcome_times(
-                self._tables[table], self.forecast.dated
-            )
-        return np.maximum(self._known_times[table][rows], self._latest_times(table, rows) + delay)
+            due = self._latest_times(table, np.arange(self.sizes[table])) + delay
+            self._known_times[table] = _known_times(self._tables[table], due, self.forecast.dated)
+        return self._known_times[table][rows]
 
 
-def _earliest_outcome_times(nodes: Nodes, dated: bool) -> np.ndarray:
-    """Return (n,) times before which the outcomes cannot be known, or +∞ for a row without any.
+def _known_times(nodes: Nodes, due: np.ndarray, dated: bool) -> np.ndarray:
+    """Return when the outcomes are known: at the (n,) times `due`, or never if a row has none.
 
-    A date among them, such as the end of a period of validity, is unknown until it has passed.
+    A date among them, such as the end of a period of validity, delays them until it has passed. In
+    a column with overdue dates, an empty cell delays them for ever. Otherwise the rows that are
+    still hidden would be exactly those with a future date.
     """
     spans = nodes.encoding.spans()
     has_outcome = np.zeros(len(nodes), bool)
-    times = np.full(len(nodes), -np.inf)
+    times = due
     for name in nodes.outcomes:
         encoder = nodes.encoding.columns[name]
         if isinstance(encoder, ScalarEncoder):
@@ -280,70 +254,11 @@ def _earliest_outcome_times(nodes: Nodes, dated: bool) -> np.ndarray:
         if isinstance(encoder, DateEncoder) and encoder.precision and dated:
             days = encoder.decode(sparse.csr_array(nodes.features[:, spans[name][:2]]).toarray())
             # Rounding to the hour removes the error of float32 features.
-            times = np.fmax(times, np.round(24 * days) * HOUR + encoder.precision * DAY - 1)
+            starts = np.round(24 * days) * HOUR
+            if (starts > due).any():
+                starts[np.isnan(starts)] = np.inf
+            times = np.fmax(times, starts + encoder.precision * DAY - 1)
     return np.where(has_outcome, times, np.inf)
-
-
-def timeline_of(route: Route) -> Timeline:
-    """Group a route by owner and sort it by time. Rows with equal times keep their order."""
-    owners = route.owners.astype(np.int32, copy=False)
-    rows = route.rows.astype(np.int32, copy=False)
-    return Timeline(*_sort_by_owner_and_time(owners, rows, route.times, route.n_owners))
-
-
-@kernel
-def _is_before(times: np.ndarray, cutoffs: np.ndarray | float) -> np.ndarray:
-    return times < cutoffs
-
-
-@kernel
-def _visible_ranges(
-    indptr: np.ndarray, times: np.ndarray, owners: np.ndarray, cutoffs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Find each owner's range of rows before its cut-off, by binary search."""
-    starts = np.zeros(len(owners), np.int64)
-    stops = np.zeros(len(owners), np.int64)
-    for query, owner in enumerate(owners):
-        if owner < 0:
-            continue
-        low = starts[query] = indptr[owner]
-        high = indptr[owner + 1]
-        while low < high:
-            middle = (low + high) // 2
-            if _is_before(times[middle], cutoffs[query]):
-                low = middle + 1
-            else:
-                high = middle
-        stops[query] = low
-    return starts, stops
-
-
-@kernel
-def _sort_by_owner_and_time(
-    owners: np.ndarray, rows: np.ndarray, times: np.ndarray, n_owners: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Counting-sort the rows by owner, then sort each owner's by time if they are unsorted."""
-    indptr = np.zeros(n_owners + 1, np.int64)
-    for owner in owners:
-        indptr[owner + 1] += 1
-    indptr = np.cumsum(indptr)
-    next_free = indptr[:-1].copy()
-    sorted_rows = np.empty_like(rows)
-    sorted_times = np.empty_like(times)
-    for path, owner in enumerate(owners):
-        sorted_rows[next_free[owner]] = rows[path]
-        sorted_times[next_free[owner]] = times[path]
-        next_free[owner] += 1
-    for owner in range(n_owners):
-        start = indptr[owner]
-        stop = indptr[owner + 1]
-        for path in range(start + 1, stop):
-            if sorted_times[path] < sorted_times[path - 1]:
-                order = start + np.argsort(sorted_times[start:stop], kind="mergesort")
-                sorted_rows[start:stop] = sorted_rows[order]
-                sorted_times[start:stop] = sorted_times[order]
-                break
-    return indptr, sorted_rows, sorted_times
 
 
 class GlobalRowIds:

@@ -16,6 +16,8 @@ Metric = Literal[
 ]  # fmt: skip
 CLASS_METRICS = ("accuracy", "micro_f1", "macro_f1", "roc_auc")
 LINK_METRICS = ("recall", "mrr")
+# The default `k` of the task `link`, with which `embed` is evaluated on links too.
+LINK_LIST_LENGTH = 20
 PAIR_METRICS = ("roc_auc", "average_precision", "hits")
 USER_METRICS = ("ndcg", "recall", "precision", "hit_rate", "mrr")
 # The default fractions of labelled edges for training and for validation.

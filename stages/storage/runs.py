@@ -128,6 +128,7 @@ class Breakdown(Record):
     by_degree: (degree band, number of examples, metric value) for each band
     by_period: (start time, number of examples, metric value) for each period of a forecast
     query_counts: for a ranking task, the numbers of evaluated queries and of all queries
+    r2_variance: for a regression, the number of examples times the sampling variance of R²
     """
 
     confusion: Confusion | None = None
@@ -135,6 +136,7 @@ class Breakdown(Record):
     by_degree: list[tuple[int, int, float]] = []
     by_period: list[tuple[str, int, float]] = []
     query_counts: tuple[int, int] | None = stored_as("lists", None)
+    r2_variance: float | None = None
 
 
 class Preprocessing(Record):

@@ -90,6 +90,11 @@ def model_with_task(model: EstimatorSettings, task_name: str) -> str | None:
             return "only the task 'node' has labels on the nodes"
         if model.spectral and task.level is Level.GRAPH:
             return "spectral features are not comparable between the graphs of a collection"
+        breaks_symmetry = (
+            model.random_features or model.learn_ids or model.positional == "laplacian"
+        )
+        if breaks_symmetry and task.level is Level.GRAPH and not task.supervised:
+            return "the model's inputs would distinguish a graph even from its own copy"
     elif task.ranks == "links" and model.ignores_edges() and not model.trivial:
         return "the model needs the edges to find candidate links"
     if model.tasks and task_name not in model.tasks:

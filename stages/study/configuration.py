@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..graph.view import WHOLE_VIEW
 from ..settings.manifest import ConfigurationInfo
 from ..settings.method import Device, Goal, Method, NamedModel, NamedSettings, NamedTask, Training
 from ..settings.model import EstimatorSettings, ModelSettings
@@ -76,6 +77,17 @@ class Configuration:
                 needed += (c.model.transforms() | c.sampler.transforms(c.model)).values()
                 needed += c.problem.task.transforms(c.training).values()
         return list({transform.key: transform for transform in needed}.values())
+
+    def export_transforms(self, refit: bool, seeds: int) -> list[tuple[Transform, str]]:
+        """Return the preprocessing that the export and a refit need, each with its view."""
+        on_whole_graph = self.problem.protocol.holds_out_edges
+        views = {WHOLE_VIEW if on_whole_graph else view for _, view in self.problem.views[:seeds]}
+        return [
+            (transform, view)
+            for transform in self.transforms()
+            if not transform.carried and (transform.per_view or refit)
+            for view in sorted(views)
+        ]
 
     def modules(self) -> list[str]:
         """Return the modules of its task, models and samplers, which a job loads by name."""

@@ -19,10 +19,10 @@ from ..settings.registry import FAMILIES, list_modules, load, model_families
 from .compatibility import missing_task_key
 from .configuration import Configuration, Space
 from .document import Document, Model
+from .input_files import locate_file
 from .presets import AUTO, Preset, defaults, members_for, recipes
 from .problem import Problem, load_problem
 from .study_file import Experiment, Grid, Search
-from .user_files import locate_file
 
 SEARCHED = ("width", "depth", "activation")
 TUNED = {

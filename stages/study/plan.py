@@ -110,7 +110,8 @@ class Plan:
             importance = exports[0].inputs.get("importance")
             report_inputs += [job.output for _, job in runs] + [job.output for job in exports]
             report_inputs += filter(None, [importance])
-            datasets.append(_manifest_entry(problem, runs, importance))
+            rows = [manifest.Configuration(**dict(c.description()), run=j.output) for c, j in runs]
+            datasets.append(problem.manifest_entry(rows, importance))
         settings = ManifestSettings(
             study=name,
             description=study.description,
@@ -260,7 +261,7 @@ class Plan:
             seeds = job.settings.seeds
             # An ensemble may use any of the other runs.
             for other in configurations if c.model.is_ensemble else [c]:
-                for transform, view in _export_transforms(other, schedule.refit, seeds):
+                for transform, view in other.export_transforms(schedule.refit, seeds):
                     path = self._add_transform(transform, view, data)
                     run_inputs[transform.input_name(view)] = path
             candidates.append(CandidateRun(run=job.output, inputs=run_inputs))
@@ -310,42 +311,6 @@ class Plan:
         for r in range(rounds):
             latest = [add(f"round-{r}-shard-{s}", latest, round=r, shard=s) for s in range(shards)]
         return add("reduce", latest)
-
-
-def _export_transforms(c: Configuration, refit: bool, seeds: int) -> list[tuple[Transform, str]]:
-    """Return the preprocessing that the export and a refit need, each with the name of its view."""
-    on_whole_graph = c.problem.protocol.holds_out_edges
-    views = {WHOLE_VIEW if on_whole_graph else view for _, view in c.problem.views[:seeds]}
-    return [
-        (transform, view)
-        for transform in c.transforms()
-        if not transform.carried and (transform.per_view or refit)
-        for view in sorted(views)
-    ]
-
-
-def _manifest_entry(problem: Problem, runs: Runs, importance: str | None) -> manifest.Problem:
-    exports = (paths.RECOMMENDATIONS, *paths.EXPORTS) if problem.task.ranks else paths.EXPORTS
-    files = problem.entry.all_files | problem.user_files
-    source = manifest.DataSource(
-        reader=problem.entry.reader,
-        options=problem.options.model_dump(mode="json"),
-        split=problem.split if isinstance(problem.split, str) else problem.split.model_dump(),
-        files=[(Path(path).name, sha256) for path, sha256 in files.items()],
-    )
-    rows = [manifest.Configuration(**dict(c.description()), run=job.output) for c, job in runs]
-    return manifest.Problem(
-        name=problem.name,
-        **problem.entry.model_dump(include={"description", "credit", "generated"}),
-        source=source,
-        task=problem.task_name,
-        task_settings=problem.task.model_dump(),
-        metric=problem.metric,
-        inductive=problem.inductive,
-        configurations=rows,
-        exports=[Path(pattern).name for pattern in exports],
-        importance=importance,
-    )
 
 
 def _modules(configurations: Iterable[Configuration]) -> list[str]:

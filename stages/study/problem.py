@@ -1,14 +1,17 @@
 """Resolution of an entry of a study's `datasets` into a problem, with every default filled in."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..datasets.catalogue import CatalogueEntry, catalogue
 from ..graph.view import FROZEN_VIEW, WHOLE_VIEW
+from ..settings import manifest
 from ..settings.audit import HeldOut
 from ..settings.registry import list_modules, load
 from ..settings.strict import Strict
 from ..settings.tables import DATASET_NAME, DEFAULT_METRICS, FORECAST_SHARES
 from ..settings.task import EvaluationProtocol, Level, SplitSettings, TaskSettings, capabilities
+from . import paths
 from .document import Document
 from .study_file import DatasetEntry
 from .user_files import UserFiles, can_be_forecast, label_level
@@ -60,6 +63,31 @@ class Problem:
         has_encoders = "inductive" in type(self.options).model_fields
         return [(f"train-{n}", f"all-{n}" if has_encoders else WHOLE_VIEW) for n in splits]
 
+    def manifest_entry(
+        self, rows: list[manifest.Configuration], importance: str | None
+    ) -> manifest.Problem:
+        """Describe the problem for the report. `importance` is that artifact's path, if any."""
+        exports = (paths.RECOMMENDATIONS, *paths.EXPORTS) if self.task.ranks else paths.EXPORTS
+        files = self.entry.all_files | self.user_files
+        source = manifest.DataSource(
+            reader=self.entry.reader,
+            options=self.options.model_dump(mode="json"),
+            split=self.split if isinstance(self.split, str) else self.split.model_dump(),
+            files=[(Path(path).name, sha256) for path, sha256 in files.items()],
+        )
+        return manifest.Problem(
+            name=self.name,
+            **self.entry.model_dump(include={"description", "credit", "generated"}),
+            source=source,
+            task=self.task_name,
+            task_settings=self.task.model_dump(),
+            metric=self.metric,
+            inductive=self.inductive,
+            configurations=rows,
+            exports=[Path(pattern).name for pattern in exports],
+            importance=importance,
+        )
+
 
 def load_problem(document: Document, name: str, values: object) -> Problem:
     """Validate the entry of `datasets` at the document's position."""
@@ -106,7 +134,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
         options["held_out"] = _held_out(task, protocol, split)
     predicts_edges = label_level(task_name) is Level.PAIR
     label_metric = DEFAULT_METRICS[entry.edge_labels] if predicts_edges else entry.metric
-    user_data_metric = protocol.user_metric if user_files.digests else None
+    user_data_metric = protocol.user_metric if user_files.files.digests else None
     return Problem(
         name=name,
         origin=dataset.source or entry.reader,
@@ -118,7 +146,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
         split=split,
         metric=dataset.metric or user_data_metric or protocol.metric or label_metric,
         inductive=dataset.inductive,
-        user_files=user_files.digests,
+        user_files=user_files.files.digests,
         freezes_history=(dataset.history or entry.history) == "frozen",
         has_ambiguous_task=user_files.has_ambiguous_task,
     )

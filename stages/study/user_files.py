@@ -1,16 +1,12 @@
 """Data sets in a user's own files: tables, a benchmark's folder layout, or a saved graph."""
 
 import difflib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..datasets.catalogue import CatalogueEntry
 from ..errors import unknown
-from ..graph.flatten import flatten
-from ..io.integrity import sha256_of, size_of
-from ..io.sources import refuse_url
 from ..settings.schema import TARGETS, DerivedTargets, GraphTable, TargetTable
 from ..settings.tables import (
     COLUMN_SPLIT,
@@ -21,12 +17,10 @@ from ..settings.tables import (
     NodeTable,
 )
 from ..settings.task import Level, capabilities
-from ..storage.graphs import read_graph
 from .document import Document
+from .input_files import InputFiles
 from .study_file import DatasetEntry
 
-# Reading a larger file would need more memory than the machines that Graphmill is meant for have.
-MAX_FILE_BYTES = 2**38
 DUPLICATE_TYPE = "two tables are of the type '{}'. Give each a `type` of its own."
 
 Labelled = TypeVar("Labelled", bound=LabelledTable)
@@ -47,7 +41,7 @@ class UserFiles:
     """Validates a data set of the user's, and describes it as the catalogue would.
 
     `task` is the name of the task that the study gives it, if any. `catalogue_entry` fills in
-    `digests` and `has_ambiguous_task`, which `Problem` documents.
+    `files` and `has_ambiguous_task`, which `Problem` documents.
     """
 
     def __init__(self, document: Document, dataset: DatasetEntry, task: str | None) -> None:
@@ -56,7 +50,7 @@ class UserFiles:
         self._task = task
         # The node tables and then the edge tables, each with its position in the study.
         self._tables: list[tuple[Document, NodeTable | EdgeTable]] = []
-        self.digests: dict[str, str] = {}
+        self.files = InputFiles(dataset)
         self.has_ambiguous_task = False
 
     def catalogue_entry(self) -> CatalogueEntry:
@@ -64,10 +58,10 @@ class UserFiles:
         if dataset.options:
             self._document.at("options").refuse("`options` applies only with `from`.")
         formats = {
-            "ogb": self._ogb,
-            "tu": self._tu,
-            "graph6": self._graph6,
-            "graph": self._saved_graph,
+            "ogb": self.files.ogb,
+            "tu": self.files.tu,
+            "graph6": self.files.graph6,
+            "graph": self.files.saved_graph,
         }
         if key := next((key for key in formats if getattr(dataset, key)), None):
             keys = formats[key](self._document.at(key), getattr(dataset, key))
@@ -121,7 +115,7 @@ class UserFiles:
     def _add_nodes(self, document: Document, values: object) -> NodeTable:
         table = document.validate(NodeTable, values)
         updates: dict[str, Any] = {
-            key: self._add_table_input(document.at(key), name)
+            key: self.files.add_table(document.at(key), name)
             for key in ("path", "feature_file", "encoders_from")
             if (name := getattr(table, key))
         }
@@ -134,7 +128,7 @@ class UserFiles:
 
     def _add_edges(self, document: Document, values: object) -> EdgeTable:
         table = document.validate(EdgeTable, values)
-        updates = {"path": self._add_table_input(document.at("path"), table.path)}
+        updates = {"path": self.files.add_table(document.at("path"), table.path)}
         if self._dataset.metric == "r2" and table.label and not table.label_kind:
             updates["label_kind"] = "regression"
         self._tables.append((document, table := table.model_copy(update=updates)))
@@ -146,7 +140,7 @@ class UserFiles:
         table = document.validate(model, getattr(self._dataset, key))
         if not table.label:
             document.refuse("the key 'label' is missing.")
-        path = self._add_table_input(document.at("path"), table.path)
+        path = self.files.add_table(document.at("path"), table.path)
         return table.model_copy(update={"path": path} | self._label_kind_from_metric(table))
 
     def _label_kind_from_metric(self, table: LabelledTable) -> dict[str, Any]:
@@ -265,94 +259,6 @@ class UserFiles:
         official = {COLUMN_SPLIT: 1} if examples.split else {}
         return {"task": "forecast", "metric": metric, "official": official}
 
-    def _ogb(self, document: Document, name: str) -> dict[str, Any]:
-        folder = _resolve_path(document, name)
-        for required in ("edge", "num-node-list", "node-label"):
-            self._add_file(document, f"{name}/raw/{required}.csv.gz")
-        for path in (*folder.glob("raw/node-feat.csv.gz"), *folder.glob("split/*/*.gz")):
-            self._add_file(document, str(path.absolute()))
-        splits = sorted(path.parent.name for path in folder.glob("split/*/train.csv.gz"))
-        featureless = "structure" if self._dataset.inductive else "auto"
-        trust = self._dataset.trust
-        return {
-            "description": f"From the folder {folder.absolute().name}, in OGB's layout.",
-            "reader": "ogb",
-            "options": {"folder": str(folder), "featureless": featureless, "trust": trust},
-            "official": dict.fromkeys(splits, 1),
-        }
-
-    def _tu(self, document: Document, name: str) -> dict[str, Any]:
-        folder = _resolve_path(document, name)
-        files = sorted(folder.glob("*_*.txt"))
-        edges, indicators, classes, attributes = (
-            sum(path.name.endswith(f"_{part}.txt") for path in files)
-            for part in ("A", "graph_indicator", "graph_labels", "graph_attributes")
-        )
-        if {edges, indicators, classes or attributes} != {1}:
-            document.refuse(
-                f"the folder {folder} needs one each of NAME_A.txt, NAME_graph_indicator.txt and "
-                "NAME_graph_labels.txt, or for regression NAME_graph_attributes.txt."
-            )
-        for path in files:
-            self._add_file(document, str(path.absolute()))
-        return {
-            "description": f"From the folder {folder.absolute().name}, in TU's layout.",
-            "reader": "tu",
-            "options": {"trust": self._dataset.trust},
-            "task": "graph",
-            "metric": "accuracy" if classes else "r2",
-        }
-
-    def _graph6(self, document: Document, name: str) -> dict[str, Any]:
-        path = self._add_file(document, name)
-        return {"description": f"From {Path(path).name}.", "reader": "graph6", "task": "separate"}
-
-    def _saved_graph(self, document: Document, name: str) -> dict[str, Any]:
-        graph = flatten(read_graph(path := self._add_file(document, name)))
-        return {
-            "description": f"From {Path(path).name}.",
-            "reader": "saved",
-            "task": "node" if graph.nodes.is_labelled.any() else "link",
-            "official": {name: len(roles) for name, roles in graph.nodes.splits.items()},
-            "metric": DEFAULT_METRICS[graph.nodes.label_kind],
-            "weighted": graph.edges.weights is not None,
-        }
-
-    def _add_table_input(self, document: Document, name: str) -> str:
-        """Record the digest of a table in memory or of a file, and return its key in `digests`."""
-        if name not in document.sources:
-            return self._add_file(document, name)
-        self.digests[name] = document.sources[name].fingerprint
-        return name
-
-    def _add_file(self, document: Document, name: str) -> str:
-        path, self.digests[path] = locate_file(document, name)
-        # SQLite keeps the latest changes in a write-ahead log until it moves them to the database.
-        if Path(log := f"{path}-wal").is_file() and Path(log).stat().st_size:
-            self.digests[log] = sha256_of(log)
-        return path
-
 
 def _type_name(table: NodeTable | EdgeTable) -> str:
     return table.name if isinstance(table, EdgeTable) else table.type
-
-
-def _resolve_path(document: Document, name: str) -> Path:
-    """Resolve a study's path. It stays relative inside the working folder, which can then move."""
-    refuse_url(name)
-    base = document.path.parent if document.path else Path.cwd()
-    path = Path(os.path.realpath(base)) / Path(name).expanduser()
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-def locate_file(document: Document, name: str) -> tuple[str, str]:
-    """Return the path and the sha256 of a file that a study names."""
-    path = str(_resolve_path(document, name))
-    try:
-        if (size := size_of(path)) > MAX_FILE_BYTES:
-            limit = f"the limit is {MAX_FILE_BYTES / 2**30:,.0f} GiB"
-            document.refuse(f"{path} has {size / 2**30:,.0f} GiB; {limit}.")
-        return path, sha256_of(path)
-    except OSError as error:
-        hint = " Paths are relative to the study." if document.path else ""
-        document.refuse(f"cannot read {path}: {error.strerror}.{hint}")

@@ -22,8 +22,10 @@ from ..settings.method import Training
 from ..storage.artifact import Metadata
 from ..storage.splits import Split
 from .breakdown import by_degree, concrete_result, confusion
+from .metrics import r2_variance
 from .objectives.base import EmbeddingObjective
 from .objectives.kinds import LabelledObjective, Objective, objective_for
+from .objectives.regression import Regression
 
 
 @dataclass(frozen=True)
@@ -279,6 +281,8 @@ class LabelledTask(BaseTask):
         """Return the fields of a `Breakdown`, from the outputs for the test examples."""
         test = (self.objective, output, self.example_labels(Role.TEST))
         fields: Metadata = {"confusion": confusion(*test), "concrete_score": concrete_result(*test)}
+        if isinstance(self.objective, Regression):
+            fields["r2_variance"] = r2_variance(self.objective.decode(output), test[2])
         if (example_degrees := self.test_degrees(degrees)) is not None:
             fields["by_degree"] = by_degree(*test, self.input.metric, example_degrees)
         return fields

@@ -19,7 +19,13 @@ from ..nn.network import Pairing
 from ..ops.cpu.random import key_of
 from ..ranking.evaluation import EvaluationQueries, metrics_per_link, sample_queries
 from ..ranking.queries import Catalogue, link_matrix, node_queries
-from ..settings.task import LINK_METRICS, EvaluationProtocol, Level, RelationSettings
+from ..settings.task import (
+    LINK_LIST_LENGTH,
+    LINK_METRICS,
+    EvaluationProtocol,
+    Level,
+    RelationSettings,
+)
 from ..storage.artifact import Metadata
 from .base import LabelBatch, Outputs, TaskInput, indexed_batch
 from .objectives.classification import Links
@@ -34,7 +40,7 @@ class Settings(RelationSettings):
     ranks = "links"
 
     k: PositiveInt = Field(
-        default=20,
+        default=LINK_LIST_LENGTH,
         description="The length of a ranked list, for `recall`, `mrr` and the output. `hits` is "
         "the fraction of links that score above the k-th highest negative.",
     )

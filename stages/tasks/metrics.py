@@ -94,6 +94,13 @@ def r2(y_pred: np.ndarray, y_true: np.ndarray) -> float:
     return float(1 - np.mean((y_pred - y_true) ** 2) / y_true.var())
 
 
+def r2_variance(y_pred: np.ndarray, y_true: np.ndarray) -> float:
+    """Return n times the sampling variance of R² on n examples, by the delta method."""
+    deviations = (y_true - y_true.mean()) ** 2
+    influences = (y_pred - y_true) ** 2 - (1 - r2(y_pred, y_true)) * deviations
+    return float(influences.var() / deviations.mean() ** 2)
+
+
 def ranking_metrics(n_higher: np.ndarray, n_tied: np.ndarray, k: int) -> dict[str, float]:
     """Return each of `RANK_METRICS`, with ties averaged over the tied ranks.
 

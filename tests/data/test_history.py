@@ -20,6 +20,7 @@ from graphmill.estimators.trees import Settings
 from graphmill.graph.view import whole_view
 from graphmill.nn.network import Shape
 from graphmill.sampling.history import GlobalRowIds, History
+from graphmill.settings.times import DAY
 
 TREES = Settings(windows=["2d", "7d"])
 
@@ -73,6 +74,25 @@ def test_an_outcome_that_is_not_filled_in_is_never_known(folder, tables):
     history = History(whole_view(databases.encoded(tables, databases.dataset("nodes"))[0]))
     known = history.outcomes("orders", np.arange(len(orders)), np.inf)[1]
     assert known.tolist() == (~is_open).tolist()
+
+
+def test_whether_an_outcome_is_known_does_not_reveal_a_future_date(folder, tables):
+    """Every order has a label after three days, and every other one is returned much later."""
+    orders = tables["orders"]
+    entry = databases.dataset("nodes")
+    entry["nodes"][2]["outcomes"] = ["returned"]
+    is_returned = np.arange(len(orders)) % 2 == 0
+
+    def is_known(delay, cutoff):
+        orders["returned"] = (orders.day + days(delay)).where(is_returned)
+        history = History(whole_view(databases.encoded(tables, entry)[0]))
+        rows = np.arange(len(orders))
+        return history.outcomes("orders", rows, history.cutoffs(rows) + cutoff * DAY)[1]
+
+    assert not is_known(delay=20, cutoff=10).any()
+    assert is_known(delay=20, cutoff=25)[is_returned].all()
+    # Dates within `known_after` delay nothing, whether or not a row has one.
+    assert is_known(delay=2, cutoff=5).all()
 
 
 def test_trees_read_what_pandas_computes(folder, tables):

@@ -3,13 +3,12 @@ import re
 import numpy as np
 import pytest
 from scipy import stats
-from support.reports import board, entry
+from support.reports import board, entry, with_metadata
 
-from graphmill.reporting.advice import (
+from graphmill.reporting.advice import describe_quality, verdict_on_edges
+from graphmill.reporting.comparison import (
     certainty_in_brief,
     describe_certainty,
-    describe_quality,
-    verdict_on_edges,
     verdict_on_networks,
 )
 from graphmill.reporting.formatting import interval
@@ -125,4 +124,15 @@ def test_a_configuration_that_diverged_once_is_not_offered_as_the_cheaper_one():
 
 def test_many_tied_leaders_are_counted():
     text = describe_certainty(board(*(entry(name, [0.8, 0.9]) for name in "abcdefg")))
-    assert "tied with b, full; c, full; d, full; and 3 others." in text
+    assert "tied with b, full; c, full; d, full; and 3 more." in text
+
+
+def ranking_entry(model, **graph):
+    made_up = entry(model, [0.3], **graph)
+    made_up.run.seeds[0] = with_metadata(made_up.run.seeds[0], breakdown={"lists": (500, 500)})
+    return made_up
+
+
+def test_a_recommender_is_not_told_to_add_the_model_that_it_has():
+    entries = [ranking_entry(model, of="histories") for model in ("ease", "mlp")]
+    assert verdict_on_edges(board(*entries, metric="ndcg")) == ""

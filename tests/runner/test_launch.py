@@ -34,3 +34,9 @@ launch(Job("train", {}, ["none"], JobSettings()), 2, None)
 def test_no_thread_of_a_job_computes_with_subnormal_numbers(folder):
     (folder / "train.py").write_text(STAGE)
     assert command("python", "-c", LAUNCH).split() == ["0", "0"]
+
+
+@pytest.mark.slow
+def test_the_run_command_passes_on_the_users_config(folder):
+    output = command("graphmill", "run", "demo", "-n", "--config", "seed_offset=-1", succeeds=False)
+    assert "seed_offset must be a non-negative integer" in output

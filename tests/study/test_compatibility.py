@@ -40,3 +40,10 @@ def test_a_model_suits_the_tasks_that_use_its_settings():
     assert tasks("gcn", readout="max") == ["graph"]
     assert tasks("gcn", decoder="mlp") == tasks("gae") == ["link", "edge"]
     assert tasks("dgi") == ["embed"]
+
+
+def test_inputs_that_tell_copies_apart_do_not_measure_expressive_power():
+    for keys in ({"random_features": 4}, {"learn_ids": True}, {"positional": "laplacian"}):
+        model = method_of("gin", keys).model_settings
+        assert "its own copy" in model_with_task(model, "separate")
+        assert model_with_task(model, "graph") is None

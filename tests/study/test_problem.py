@@ -73,3 +73,9 @@ def test_auto_serves_timed_edges_as_the_task_edge(folder):
     finished = [row for row in results() if row["status"] == "ok"]
     assert {row["task"] for row in finished} == {"edge"}
     assert {"trees", "ensemble"} <= {row["model"] for row in finished}
+
+
+def test_a_file_name_may_start_with_a_tilde(folder):
+    (folder / "~edges.csv").write_text("from,to\na,b\n")
+    study = write_study(models=["gcn"], dataset={"edges": {"path": "~edges.csv"}})
+    assert list(load_study(study).problems[0].user_files) == ["~edges.csv"]

@@ -25,7 +25,8 @@ from ...encoders.date import PERIODS
 from ...graph.record import FeatureMatrix
 from ...graph.scaling import l1_normalise
 from ...graph.view import View
-from ...sampling.history import ForeignKey, History, Route, timeline_of
+from ...sampling.history import ForeignKey, History
+from ...sampling.timeline import Route, timeline_of
 from ...settings.times import DAY, ticks
 from ...storage.artifact import Arrays
 from ...transforms.column_values import ColumnValues, frequent_features, leading_features

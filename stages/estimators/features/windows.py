@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ...ops.cpu.jit import kernel
-from ...sampling.history import Timeline
+from ...sampling.timeline import Timeline
 
 # The values of this many rows are in memory at once, unless a single owner has more.
 CHUNK_ROWS = 1_000_000
