@@ -16,7 +16,7 @@ from ..io.atomic import replacing
 from ..io.table import Column
 from ..runner.in_process import as_in_a_job
 from ..serving.loading import build_predictor
-from ..serving.predictor import Predictor
+from ..serving.predictor import Predictor, Query
 from ..settings.strict import Strict, parse_settings
 from ..settings.task import Level
 from ..storage.models import Results, StoredModel, read_model, write_model
@@ -26,7 +26,7 @@ from .setting_names import argument_formatter, translating_errors
 
 # One table, a list of them, or a dict of them by type.
 OneOrMoreTables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
-ARGUMENTS = (*ReadOptions.model_fields, "nodes", "edges", "pairs", "graphs", "join", "at")
+ARGUMENTS = (*ReadOptions.model_fields, "nodes", "edges", "pairs", "graphs", "ids", "join", "at")
 
 
 def _as_texts(values: Any) -> list[str]:
@@ -120,6 +120,7 @@ class Model:
         *,
         pairs: TableLike = None,
         graphs: TableLike = None,
+        ids: Sequence[object] = (),
         join: bool | None = None,
         at: object = None,
         feature_file: Any = (),
@@ -133,6 +134,8 @@ class Model:
             edges: Edge tables, in the same forms. They may refer to nodes of the training graph.
             pairs: For the tasks `link` and `edge`, a table of the pairs to score.
             graphs: For a collection, a row per graph, if the model was trained with such columns.
+            ids: The nodes or entities to predict for, which may be stored or new. By default they
+                are those that `nodes` lists.
             join: Whether to add the tables to the training graph. By default they are added if any
                 of their ids is in that graph.
             at: For a forecast, the cut-off time: a date, a number or text.
@@ -146,8 +149,7 @@ class Model:
         Example:
             >>> model.predict(new_nodes, new_edges)["prediction"]
         """
-        if extra := keys.keys() - ReadOptions.model_fields.keys():
-            raise GraphmillError(unknown("argument", min(extra), ReadOptions.model_fields))
+        request = parse_settings(Request, {"ids": ids, "join": join})
         inputs = Inputs()
         new = _new_tables(
             self._stored.graph,
@@ -156,22 +158,40 @@ class Model:
             edges,
             pairs,
             feature_file,
-            parse_settings(ReadOptions, keys),
+            _read_options(keys),
             graphs,
         )
         with self._serving() as predictor:
-            table = predictor.predict(
-                new, parse_settings(Request, {"join": join}).join, _as_text(at)
-            )
+            table = predictor.predict(new, Query(request.ids, request.join, _as_text(at)))
         like, types = pairs, self._types
-        ids = self._listed_ids(inputs, new) if predictor.task.level is Level.NODE else None
-        if ids is not None:
-            table, is_aligned = in_order_of(table, ids)
+        is_by_rows = predictor.task.level is Level.NODE and not request.ids
+        if (listed := self._listed_ids(inputs, new) if is_by_rows else None) is not None:
+            table, is_aligned = in_order_of(table, listed)
             like = _as_list(nodes)[0] if is_aligned else None
             types = {name: kind for name, kind in types.items() if name != "id"}
         elif pairs is None and isinstance(nodes, Mapping) and predictor.example_table:
             like = nodes.get(predictor.example_table)
         return as_frame(with_types(table, types), inputs.library or self._library, like)
+
+    def update(
+        self,
+        nodes: OneOrMoreTables = None,
+        edges: OneOrMoreTables = None,
+        *,
+        feature_file: Any = (),
+        **keys: Any,
+    ) -> "Model":
+        """Return a model whose stored graph also has these rows, as `graphmill update` does.
+
+        Nothing is trained, and this model does not change. The arguments are those of `predict`.
+
+        Example:
+            >>> model.update(new_nodes, new_edges).save("model.h5")
+        """
+        options = _read_options(keys)
+        new = _new_tables(self._stored.graph, Inputs(), nodes, edges, None, feature_file, options)
+        with self._serving() as predictor:
+            return Model(predictor.updated(new), self._device)
 
     def recommend(
         self,
@@ -316,6 +336,12 @@ def _new_tables(
         edge_tables = _add_tables(inputs, edges, "edges")
     pairs = None if pairs is None else inputs.add_table(pairs, "pairs")
     return NewTables(node_tables, edge_tables, pairs, matrices, options, inputs.sources, graphs)
+
+
+def _read_options(keys: dict[str, Any]) -> ReadOptions:
+    if extra := keys.keys() - ReadOptions.model_fields.keys():
+        raise GraphmillError(unknown("argument", min(extra), ReadOptions.model_fields))
+    return parse_settings(ReadOptions, keys)
 
 
 def _id_column(graph: Graph, node_type: str | None, options: ReadOptions) -> str:

@@ -1,5 +1,6 @@
 """Matching and sorting ids. Ids are text, so 007 differs from 7, but 12.0 equals 12."""
 
+import weakref
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -10,6 +11,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from .arrays import TEXT, full_match, to_mask
+from .id_index import IdIndex
 from .table import Column
 from .words import normalise_text
 
@@ -24,14 +26,30 @@ FULL_WIDTH_BYTE = 0xEF
 # Above this ratio of ids to cells, hashing the cells is faster than hashing the ids.
 MANY_IDS_PER_CELL = 8
 SAMPLE_ROWS = 10_000
+# Scanning fewer ids than this is as fast as an index.
+MIN_INDEXED_IDS = 1000
+
+# By the identity of an array of ids, the indexes of its ids as they are and in canonical form.
+_indexes: dict[int, tuple[IdIndex, IdIndex]] = {}
+
+
+def build_index(ids: pa.Array) -> None:
+    """Make `index_of` independent of this array's length, for as long as the array object lives."""
+    if len(ids) >= MIN_INDEXED_IDS and id(ids) not in _indexes:
+        exact, canonical = IdIndex(ids), _canonical_ids(ids)
+        _indexes[id(ids)] = exact, exact if canonical is ids else IdIndex(canonical)
+        weakref.finalize(ids, _indexes.pop, id(ids), None)
 
 
 def index_of(cells: pa.Array, ids: pa.Array) -> np.ndarray:
     """Return the index of each cell among the ids, or −1. An exact match takes precedence."""
-    indices = _exact_indices(cells, ids)
+    exact, canonical = _indexes.get(id(ids), (None, None))
+    indices = exact.find(cells) if exact else _exact_indices(cells, ids)
     if len(ids) and (unmatched := indices < 0).any():
-        remaining = _canonical_ids(cells).filter(unmatched)
-        indices[unmatched] = _exact_indices(remaining, _canonical_ids(ids))
+        rest = _canonical_ids(cells).filter(unmatched)
+        indices[unmatched] = (
+            canonical.find(rest) if canonical else _exact_indices(rest, _canonical_ids(ids))
+        )
     return indices
 
 

@@ -21,7 +21,7 @@ from ..io.ids import id_order
 from ..io.table import Table, quoted
 from ..io.times import format_time, read_times
 from ..storage.models import StoredModel
-from .predictor import Predictor, RawOutputs, indices_of
+from .predictor import Predictor, Query, RawOutputs, indices_of
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,8 @@ class ForecastPredictor(Predictor):
         self.builder = TemporalGraphBuilder(self.graph)
         self.example_table = self.graph.forecast.table
 
-    def _outputs(self, new: NewTables, join: bool | None, at: str | None) -> RawOutputs:
+    def outputs(self, new: NewTables, query: Query) -> RawOutputs:
+        join, at = query.join, query.at
         forecast = self.graph.forecast
         if join is False:
             raise GraphmillError("A forecast needs its stored history. Leave out `join: false`.")

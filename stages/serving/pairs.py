@@ -19,7 +19,7 @@ from ..io.arrays import TEXT
 from ..io.ids import NO_IDS, index_of, lookup
 from ..storage.models import EmbeddingIndex
 from ..tasks.pairs import pair_outputs
-from .predictor import RawOutputs
+from .predictor import Query, RawOutputs
 from .static import StaticPredictor, refuse_time
 
 SOURCE_END, ITEM_END = 0, 1
@@ -34,7 +34,7 @@ class ListPredictor(StaticPredictor):
     def _recommender(self) -> Recommender:
         return Recommender(self.restored)
 
-    def _outputs(self, new: NewTables, join: bool | None, at: str | None) -> RawOutputs:
+    def outputs(self, new: NewTables, query: Query) -> RawOutputs:
         raise self._wrong_task("Use `recommend`.")
 
     def recommend(
@@ -74,7 +74,8 @@ class ListPredictor(StaticPredictor):
 class PairPredictor(ListPredictor):
     """Scores pairs of nodes, from the stored embeddings unless there are new tables or new ids."""
 
-    def _outputs(self, new: NewTables, join: bool | None, at: str | None) -> RawOutputs:
+    def outputs(self, new: NewTables, query: Query) -> RawOutputs:
+        join, at = query.join, query.at
         refuse_time(at)
         if not new.pairs:
             raise self._wrong_task("Give it `pairs`.")

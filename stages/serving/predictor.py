@@ -25,6 +25,19 @@ EXPLANATION_COLUMNS = pa.schema(
 )
 
 
+class Query(NamedTuple):
+    """The options of a prediction.
+
+    ids:  the rows to predict for. By default they are those that the new tables list.
+    join: whether the new tables extend the stored graph. With None, their ids decide.
+    at:   for a forecast, the cut-off time
+    """
+
+    ids: Sequence[str] = ()
+    join: bool | None = None
+    at: str | None = None
+
+
 class RawOutputs(NamedTuple):
     """An estimator's uncalibrated (k, width) outputs, and the columns that identify their rows."""
 
@@ -47,15 +60,9 @@ class Predictor(ABC):
         self.task = capabilities(stored.metadata.task.name)
 
     @torch.no_grad()
-    def predict(self, new: NewTables, join: bool | None = None, at: str | None = None) -> pa.Table:
-        """Predict for each listed node, graph, pair or example.
-
-        Args:
-            new: The tables to predict for.
-            join: Whether they extend the training graph. With None, their ids decide.
-            at: For a forecast, the cut-off time.
-        """
-        identifiers, values = self._outputs(new, join, at)
+    def predict(self, new: NewTables, query: Query) -> pa.Table:
+        """Predict for each listed node, graph, pair or example."""
+        identifiers, values = self.outputs(new, query)
         if not values.isfinite().all():
             raise GraphmillError(
                 "The model's outputs overflow. Check for weights or features far larger than "
@@ -95,8 +102,12 @@ class Predictor(ABC):
         return pa.Table.from_pylist(rows, EXPLANATION_COLUMNS)
 
     @abstractmethod
-    def _outputs(self, new: NewTables, join: bool | None, at: str | None) -> RawOutputs:
+    def outputs(self, new: NewTables, query: Query) -> RawOutputs:
         """Build the graph of a request, and run the estimator on it."""
+
+    def updated(self, new: NewTables) -> StoredModel:
+        """Return the model with the new rows added to its stored graph. Nothing is trained."""
+        raise self._wrong_task("Its graphs stand alone, so there is no stored graph to update.")
 
     @abstractmethod
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:

@@ -19,7 +19,7 @@ from ..io.sources import read_table
 from ..settings.schema import GraphTable
 from ..storage.models import StoredModel
 from ..tasks.graph import graph_outputs
-from .predictor import Predictor, RawOutputs, indices_of
+from .predictor import Predictor, Query, RawOutputs, indices_of
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,8 @@ class StaticPredictor(Predictor):
 class NodePredictor(StaticPredictor):
     """Predicts for the listed nodes, sorted by type and then by id."""
 
-    def _outputs(self, new: NewTables, join: bool | None, at: str | None) -> RawOutputs:
+    def outputs(self, new: NewTables, query: Query) -> RawOutputs:
+        join, at = query.join, query.at
         self._require_rows(new, at)
         built = self._build(new, join)
         graph = built.graph
@@ -145,7 +146,8 @@ class NodePredictor(StaticPredictor):
 class GraphPredictor(StaticPredictor):
     """Predicts for each graph of a collection."""
 
-    def _outputs(self, new: NewTables, join: bool | None, at: str | None) -> RawOutputs:
+    def outputs(self, new: NewTables, query: Query) -> RawOutputs:
+        join, at = query.join, query.at
         self._require_rows(new, at)
         graph = self._build(new, join).graph
         if not graph.collection:

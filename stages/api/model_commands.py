@@ -1,0 +1,178 @@
+"""The commands that apply a saved model. Each imports what it needs, so that all start quickly."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import flags
+from .flags import flag, messages_with_flags
+
+if TYPE_CHECKING:
+    from ..data.new_tables import NewTables
+    from ..serving.predictor import Predictor
+
+NodeFiles = Annotated[
+    list[str] | None, flag("A node table. Repeat the flag to concatenate several.", "[TYPE=]FILE")
+]
+EdgeFiles = Annotated[
+    list[str] | None, flag("An edge table. Repeat the flag to concatenate several.", "[TYPE=]FILE")
+]
+FeatureFiles = Annotated[list[str] | None, flag("A feature matrix per node table.", "FILE")]
+
+
+def predict(
+    context: typer.Context,
+    model: Annotated[Path, typer.Argument(help="A model.h5 from a study's report folder.")],
+    out: Annotated[Path, flag("The predictions, as .csv or .parquet.", "FILE")],
+    nodes: NodeFiles = None,
+    edges: EdgeFiles = None,
+    pairs: Annotated[
+        str | None, flag("For the tasks 'link' and 'edge': a table of node pairs to score.", "FILE")
+    ] = None,
+    graphs: Annotated[
+        str | None,
+        flag("For a collection: a table of the graphs' features.", "FILE"),
+    ] = None,
+    ids: Annotated[
+        list[str] | None, flag("A stored or new node or entity to predict for. Repeatable.", "ID")
+    ] = None,
+    at: flags.At = None,
+    feature_file: FeatureFiles = None,
+    id: flags.Id = None,
+    source: flags.Source = None,
+    target: flags.Target = None,
+    weight: flags.Weight = None,
+    unknown_nodes: flags.UnknownNodes = None,
+    encoding: flags.Encoding = None,
+    decimal: flags.Decimal = None,
+    date_format: flags.DateFormat = None,
+    latest_year: flags.LatestYear = None,
+    zone: flags.Zone = None,
+    sheet: flags.Sheet = None,
+    edge_sheet: flags.EdgeSheet = None,
+    quotes: flags.Quotes = None,
+    join: Annotated[
+        bool | None,
+        typer.Option(
+            "--join/--alone",
+            help="Whether to add the tables to the training graph. The default is --join if any of "
+            "their ids is in that graph.",
+            show_default=False,
+        ),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Overwrite --out even if it is not a predictions file.")
+    ] = False,
+) -> None:
+    """Apply a saved model to new tables. They are parsed like its training tables, by default."""
+    from ..io.writing import write_csv, write_parquet
+    from ..serving.predictor import Query
+    from .predict import check_output
+
+    with messages_with_flags(context):
+        predictor, new = load_request(model, context)
+        check_output(out, new, force)
+        table = predictor.predict(new, Query(ids or [], join, at))
+        (write_csv if out.suffix.lower() == ".csv" else write_parquet)(out, table)
+        print(f"Wrote {len(table):,} rows of predictions to {out}.", file=sys.stderr)
+
+
+def update(
+    context: typer.Context,
+    model: Annotated[Path, typer.Argument(help="A model.h5.")],
+    out: Annotated[
+        Path | None, flag("The updated model. By default MODEL is replaced.", "FILE")
+    ] = None,
+    nodes: NodeFiles = None,
+    edges: EdgeFiles = None,
+    feature_file: FeatureFiles = None,
+    id: flags.Id = None,
+    source: flags.Source = None,
+    target: flags.Target = None,
+    weight: flags.Weight = None,
+    unknown_nodes: flags.UnknownNodes = None,
+    encoding: flags.Encoding = None,
+    decimal: flags.Decimal = None,
+    date_format: flags.DateFormat = None,
+    latest_year: flags.LatestYear = None,
+    zone: flags.Zone = None,
+    sheet: flags.Sheet = None,
+    edge_sheet: flags.EdgeSheet = None,
+    quotes: flags.Quotes = None,
+) -> None:
+    """Add new rows to a saved model's stored graph, without training."""
+    from ..storage.models import write_model
+
+    with messages_with_flags(context):
+        predictor, new = load_request(model, context)
+        write_model(out or model, predictor.updated(new))
+        print(f"Wrote {out or model}.", file=sys.stderr)
+
+
+def load_request(model: Path, context: typer.Context) -> tuple["Predictor", "NewTables"]:
+    """Build a saved model's predictor, and the description of the tables that the flags name."""
+    from ..data.new_tables import NewTables, ReadOptions
+    from ..serving.loading import build_predictor
+    from ..storage.models import read_model
+    from .predict import parse_tables
+
+    stored = read_model(model)
+    values = context.params
+    new = NewTables(
+        parse_tables(values["nodes"], stored.graph),
+        parse_tables(values["edges"], stored.graph),
+        values.get("pairs"),
+        values["feature_file"] or [],
+        ReadOptions(**{key: values.get(key) for key in ReadOptions.model_fields}),
+        graphs=values.get("graphs"),
+    )
+    return build_predictor(stored), new
+
+
+def recommend(
+    context: typer.Context,
+    model: Annotated[Path, typer.Argument(help="A model.h5 of the task `recommend` or `link`.")],
+    item: Annotated[
+        list[str] | None,
+        flag("A query item, or for the task 'link' a node to find links for. Repeatable.", "ID"),
+    ] = None,
+    user: Annotated[list[str] | None, flag("A user to recommend items to.", "ID")] = None,
+    k: Annotated[int, typer.Option("-k", min=1, help="The length of each list.")] = 10,
+    show: Annotated[list[str] | None, flag("An item column to print, such as a title.")] = None,
+    nodes: Annotated[list[str] | None, flag("A node table of new items.", "[TYPE=]FILE")] = None,
+    edges: Annotated[
+        list[str] | None, flag("An edge table of new interactions.", "[TYPE=]FILE")
+    ] = None,
+    feature_file: FeatureFiles = None,
+    encoding: flags.Encoding = None,
+    decimal: flags.Decimal = None,
+    date_format: flags.DateFormat = None,
+) -> None:
+    """Print recommendations as CSV: for --user and --item, or else for the new tables' ids."""
+    from ..io.writing import stream_csv
+
+    with messages_with_flags(context):
+        predictor, new = load_request(model, context)
+        lists = predictor.recommend(user or [], item or [], k, new, show or [])
+    stream_csv(sys.stdout.buffer, lists)
+
+
+def explain(
+    context: typer.Context,
+    model: Annotated[Path, typer.Argument(help="A model.h5 of the task `node` or `forecast`.")],
+    id: Annotated[list[str], flag("A node of the training graph. May be repeated.", "NODE")],
+    at: flags.At = None,
+    k: Annotated[
+        int, typer.Option("-k", min=1, help="The maximum number of attributions for each node.")
+    ] = 10,
+) -> None:
+    """Print the columns, neighbours and tables that contribute most to a prediction, as CSV."""
+    from ..io.writing import stream_csv
+    from ..serving.loading import build_predictor
+    from ..storage.models import read_model
+
+    with messages_with_flags(context):
+        attributions = build_predictor(read_model(model)).explain(id, k, at)
+    stream_csv(sys.stdout.buffer, attributions)
