@@ -4,7 +4,9 @@ from ..settings.task import Level, capabilities
 from ..storage.models import StoredModel
 from ..training.devices import choose_device
 from .forecast import ForecastPredictor
-from .pairs import ListPredictor, PairPredictor
+from .links import LinkPredictor
+from .lists import ListPredictor
+from .pairs import PairPredictor
 from .predictor import Predictor
 from .static import GraphPredictor, NodePredictor
 
@@ -18,5 +20,6 @@ PREDICTORS: dict[Level, type[Predictor]] = {
 
 
 def build_predictor(stored: StoredModel, device: str = "auto") -> Predictor:
-    level = capabilities(stored.metadata.task.name).level
-    return PREDICTORS[level](stored, choose_device(device))
+    task = capabilities(stored.metadata.task.name)
+    predictor = LinkPredictor if task.ranks == "links" else PREDICTORS[task.level]
+    return predictor(stored, choose_device(device))
