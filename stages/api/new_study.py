@@ -12,7 +12,7 @@ from ..graph.record import Graph
 from ..schema.options import TASKS, InitOptions
 from ..schema.result import InferredSchema, InferredTable
 from ..settings.audit import HeldOut
-from ..settings.tables import COLUMN_SPLIT, DATASET_NAME, FORECAST_SHARES, EdgeTable, NodeTable
+from ..settings.tables import COLUMN_SPLIT, DATASET_NAME, FORECAST_FRACTIONS, EdgeTable, NodeTable
 from ..settings.task import EDGE_FRACTIONS, SplitSettings
 
 RANDOM_SPLIT_FRACTIONS = {"train": 0.6, "validation": 0.2}
@@ -106,7 +106,7 @@ def _dataset(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
     elif options.folds:
         entry["split"] = {"folds": options.folds}
     elif inferred.forecast:
-        entry["split"] = FORECAST_SHARES
+        entry["split"] = FORECAST_FRACTIONS
     elif labelled and task.level != "edges":
         entry["split"] = RANDOM_SPLIT_FRACTIONS
     if inferred.metric:

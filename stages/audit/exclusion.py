@@ -15,8 +15,9 @@ from ..io.sources import Sources
 from ..io.vocabulary import normalise_name
 from ..schema.result import InferredSchema, InferredTable
 from ..settings.audit import AuditSettings, HeldOut
+from ..settings.files import TableFile
 from ..settings.schema import TARGETS, Schema
-from ..settings.tables import EdgeTable, TableFile
+from ..settings.tables import EdgeTable
 from .duplicates import with_copies_together
 from .findings import DUPLICATES, Audit, audit
 from .matrices import column_name, matrix_findings, matrix_width, without_columns

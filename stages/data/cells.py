@@ -40,10 +40,8 @@ def refit_encoders(nodes: Nodes, mask: np.ndarray, outcome_mask: np.ndarray | No
     outcomes = {name: kinds.pop(name) for name in nodes.outcomes}
     encoders = fit_encoders(table, kinds, mask)
     if outcome_mask is not None:
-        # A later row's outcomes may be missing, even if none of these rows' are.
         for name, encoder in fit_encoders(table, outcomes, outcome_mask).items():
-            is_scalar = isinstance(encoder, ScalarEncoder)
-            encoders[name] = encoder.model_copy(update={"lacks": True} if is_scalar else {})
+            encoders[name] = _with_missing_indicator(encoder)
     return _encoded(nodes, table, encoders)
 
 
@@ -63,8 +61,8 @@ def extend_encoders(nodes: Nodes) -> Nodes:
             encoders[name] = old[name].extended(cls.fit(table[name], all_rows))
         elif not cls.is_constant(table[name], all_rows):
             encoders[name] = cls.fit(table[name], all_rows)
-            if name in nodes.outcomes and isinstance(encoders[name], ScalarEncoder):
-                encoders[name] = encoders[name].model_copy(update={"lacks": True})
+            if name in nodes.outcomes:
+                encoders[name] = _with_missing_indicator(encoders[name])
     return nodes if encoders == old else _encoded(nodes, table, encoders)
 
 
@@ -77,6 +75,11 @@ def added_features(old: Mapping[str, ColumnEncoder], encoding: Encoding) -> list
         start = 1 if isinstance(old.get(name), ScalarEncoder) else n_old
         added += span[start : start + len(span) - n_old].tolist()
     return added
+
+
+def _with_missing_indicator(encoder: ColumnEncoder) -> ColumnEncoder:
+    """Let an outcome's encoder mark missing values, which a later row may be the first to have."""
+    return encoder.model_copy(update={"lacks": True} if isinstance(encoder, ScalarEncoder) else {})
 
 
 def _stored_table(nodes: Nodes) -> tuple[Table, dict[str, Kind]]:

@@ -73,11 +73,11 @@ def with_comparable_times(
     for name, timestamps in parsed.items():
         if (moved[name].times[: len(timestamps.times)] - timestamps.times).max() > DAY:  # type: ignore[index]
             end = latest // DAY * DAY - 1 if targets and targets.type == name else None
-            moved[name] = _with_entities_in_time(name, timestamps.times, moved, examples, end)
+            moved[name] = _backdated_entities(name, timestamps.times, moved, examples, end)
     return with_inherited_times(moved), True
 
 
-def with_new_entities_in_time(
+def with_backdated_new_entities(
     database: Database, tables: Sequence[NodeData], rows: Sequence[np.ndarray]
 ) -> Database:
     """Date new entities as in training. They arrive at the start of their period, such as 2023."""
@@ -95,7 +95,7 @@ def with_new_entities_in_time(
         node_types[data.type] = replace(nodes, times=copy_with(nodes.times, indices, ends))
         # A new row proves that its entity exists already.
         end = next_time(database) - 1
-        node_types[data.type] = _with_entities_in_time(
+        node_types[data.type] = _backdated_entities(
             data.type, nodes.times, node_types, examples, end
         )
         database = replace(database, node_types=with_inherited_times(node_types))
@@ -131,7 +131,7 @@ def _with_times(nodes: Nodes, times: np.ndarray) -> Nodes:
     return replace(nodes, times=np.r_[times, nodes.times[len(times) :]])
 
 
-def _with_entities_in_time(
+def _backdated_entities(
     name: str,
     starts: np.ndarray,
     tables: Mapping[str, Nodes],

@@ -12,8 +12,9 @@ from ..graph.encoding import Encoding
 from ..graph.record import Collection, Graph, Nodes
 from ..io.ids import index_of, require_ids, sorted_unique
 from ..io.table import Column, Table, quoted
+from ..settings.files import TableFile
 from ..settings.schema import GraphTable
-from ..settings.tables import NodeTable, TableFile
+from ..settings.tables import NodeTable
 from .dataset import Dataset
 from .features import column_kinds, default_features, encode_rows, fit_encoders
 from .labels import labelled_rows
@@ -104,10 +105,10 @@ def _fit_graphs(settings: GraphTable, table: Table, ids: pa.Array) -> Nodes:
             "used for training or evaluation.",
             *(settings.path, len(unlisted), quoted(unlisted[0])),
         )
-    table = table.take(rows)
     names = settings.features
     if names is None:
-        names = default_features(table, graph_columns(table, settings))
+        names = default_features(table, graph_columns(table, settings), settings.kinds)
+    table = table.take(rows)
     kinds = column_kinds(table, names, settings.label_columns, settings.kinds)
     stored = NodeTable(path="", **settings.model_dump(include=FILE_KEYS | {"id", "separator"}))
     encoding = Encoding(stored, fit_encoders(table, kinds, np.ones(len(table), bool)))

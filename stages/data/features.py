@@ -21,9 +21,12 @@ from .column_checks import why_unusable
 log = logging.getLogger(__name__)
 
 
-def default_features(table: Table, candidates: Sequence[str]) -> list[str]:
+def default_features(
+    table: Table, candidates: Sequence[str], explicit: Mapping[str, Kind]
+) -> list[str]:
     """Return the usable candidates, for a table without `features`, and warn of the others."""
-    reasons = {name: why_unusable(table[name]) for name in candidates}
+    explicit = {table.find(name): kind for name, kind in explicit.items()}
+    reasons = {name: why_unusable(table[name], explicit.get(name)) for name in candidates}
     for name in filter(reasons.get, reasons):
         log.warning("%s %s, and is left out.", table[name].title, reasons[name])
     return [name for name in candidates if not reasons[name]]

@@ -19,9 +19,10 @@ from ..io.ids import NO_IDS
 from ..io.sources import Sources, read_table
 from ..io.stray_rows import without_node_totals
 from ..io.table import Column, Table
+from ..settings.files import TableFile
 from ..settings.schema import Schema
 from ..settings.strict import Strict
-from ..settings.tables import EdgeTable, File, NodeTable, TableFile, settings_from
+from ..settings.tables import EdgeTable, File, NodeTable, settings_from
 from .dataset import Dataset, read_tables
 from .features import edge_features
 from .references import with_resolved_references
@@ -225,7 +226,7 @@ def _edge_settings(graph: Graph, new: NewTables, table: NewTable, with_features:
 
 
 def _with_trained_endpoints(data: EdgeData, graph: Graph) -> EdgeData:
-    """Also checks that the model knows each relation that the table names."""
+    """Name the endpoint columns as in training, and refuse any relation that the model lacks."""
     if data.settings.relation:
         column = data.table[data.settings.relation]
         is_known = to_mask(compute.is_in(column.cells, pa.array(list(graph.relations), TEXT)))

@@ -20,7 +20,6 @@ from ..storage.models import read_model
 from .builder import GraphBuilder
 from .cells import raw_cells
 from .collection import FILE_KEYS, as_collection
-from .column_checks import warn_of_identifiers
 from .dataset import Dataset
 from .edge_columns import edge_labels, edge_times, edge_weights, time_formats
 from .features import (
@@ -111,7 +110,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         masks = []
         for name in types:
             n_named = len(numbering.nodes[name].ids)
-            index = _with_ids(numbering.nodes[name], required_ids.get(name, NO_IDS))
+            index = _with_required_ids(numbering.nodes[name], required_ids.get(name, NO_IDS))
             if not len(index.ids):
                 raise GraphmillError(f"The tables name no {name}, and the model needs every type.")
             numbering.nodes[name] = index
@@ -197,7 +196,9 @@ def _fit_nodes(data: NodeData, index: NodeIndex, keeps_texts: bool) -> Nodes:
     settings = data.settings
     table = data.table.take(index.rows)
     candidates = candidate_features(settings, table)
-    names = default_features(table, candidates) if settings.features is None else settings.features
+    names = settings.features
+    if names is None:
+        names = default_features(data.table, candidates, settings.kinds)
     kinds = column_kinds(table, names, settings.label_columns, settings.kinds)
     nodes = labelled_rows(table, settings, index.ids)
     if settings.encoders_from:
@@ -206,8 +207,6 @@ def _fit_nodes(data: NodeData, index: NodeIndex, keeps_texts: bool) -> Nodes:
         encoders = fit_encoders(table, kinds, np.ones(len(table), bool))
         fitted_kinds = {name: kinds[name] for name in encoders}
         nodes = replace(nodes, cells=raw_cells(table, fitted_kinds))
-    kinds = {name: encoder.kind for name, encoder in encoders.items()}
-    warn_of_identifiers(table, {name: kinds[name] for name in kinds if name not in settings.show})
     if keeps_texts:
         shown = [table.find(name) for name in settings.show]
         others = (name for name in encoders if name in table.named and not table[name].is_nested)
@@ -311,7 +310,7 @@ def _events(
     return events if resolved.all() else events.take(resolved), classes
 
 
-def _with_ids(index: NodeIndex, required: pa.Array) -> NodeIndex:
+def _with_required_ids(index: NodeIndex, required: pa.Array) -> NodeIndex:
     missing = sorted_unique(required.filter(index_of(required, index.ids) < 0))
     rows = np.r_[index.rows, np.full(len(missing), -1)]
     return NodeIndex(pa.concat_arrays([index.ids, missing]), rows)

@@ -218,9 +218,9 @@ def _from_nodes(data: NodeData) -> NodeData:
     settings, table = data.settings, data.table
     features = settings.features
     if features is None:
-        timestamp = table.find(settings.time) if isinstance(settings.time, str) else None
-        candidates = [name for name in candidate_features(settings, table) if name != timestamp]
-        features = default_features(table, candidates)
+        times = table.key_columns(settings.time) if isinstance(settings.time, str) else []
+        candidates = [name for name in candidate_features(settings, table) if name not in times]
+        features = default_features(table, candidates, settings.kinds)
     key = primary_key(settings, table)
     return replace(data, settings=_resolve_column_names(settings, table, features), key=key)
 

@@ -25,7 +25,7 @@ from ..settings.tables import COLUMN_SPLIT, Kind
 from ..settings.times import ticks
 from .builder import GraphBuilder
 from .cells import raw_cells
-from .clocks import with_comparable_times, with_new_entities_in_time
+from .clocks import with_backdated_new_entities, with_comparable_times
 from .dataset import Dataset
 from .derived import derived_targets
 from .features import column_kinds
@@ -64,7 +64,7 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
 
     @classmethod
     def fit_transform(cls, dataset: Dataset) -> Database:
-        """Without derived targets, exactly one table has a label and holds the examples."""
+        """Build the training database. Its examples are derived, or are the one labelled table."""
         targets = dataset.schema.targets
         node_types, tables, _, added = _insert(_empty_types(dataset.nodes), dataset.nodes)
         node_types, dated = with_comparable_times(node_types, tables, targets)
@@ -99,7 +99,7 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
                     *(f"{len(ids):,}", name, ids[0].as_py()),
                 )
         database = replace(database, node_types=node_types)
-        return NewDatabase(with_new_entities_in_time(database, tables, rows), rows)
+        return NewDatabase(with_backdated_new_entities(database, tables, rows), rows)
 
 
 def _empty_types(tables: Sequence[NodeData]) -> dict[str, Nodes]:

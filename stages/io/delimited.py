@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from ..errors import GraphmillError
-from ..settings.tables import TableFile
+from ..settings.files import TableFile
 from .arrays import TEXT, to_mask
 from .layout import COMMENT, DELIMITERS, SPACES, Layout, find_layout, rejoin_cells, split_line
 from .printed import without_rules

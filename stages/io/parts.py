@@ -48,6 +48,14 @@ def common_pattern(files: Sequence[Path]) -> str | None:
     return None
 
 
+def lettered_pattern(file: Path, stem: str) -> str | None:
+    """Return the glob pattern of a series that starts at aa, as orders_aa and orders_ab do."""
+    prefix, suffix = stem[:-2], file.name.removeprefix(stem)
+    if re.fullmatch(r".+[_-][a-z]{2}", stem) and file.with_name(f"{prefix}aa{suffix}").exists():
+        return str(file.with_name(f"{glob.escape(prefix)}[a-z][a-z]{glob.escape(suffix)}"))
+    return None
+
+
 def have_like_columns(headers: Iterable[Iterable[str]], is_sparse: bool) -> bool:
     """Check that headers have the same names. Sparse ones, as in JSON, need only share most."""
     names = [set(map(normalise_name, header)) for header in headers]

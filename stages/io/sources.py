@@ -17,7 +17,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from ..errors import GraphmillError, raise_system_error
-from ..settings.tables import EdgeTable, TableFile, settings_from
+from ..settings.files import TableFile
+from ..settings.tables import EdgeTable, settings_from
 from .delimited import TextFile, decode
 from .integrity import part_files, unpacked_size
 from .networks import MATRIX_MARKET, XML_FORMATS, read_matrix_market, read_sif, read_xml
@@ -28,6 +29,7 @@ from .parts import (
     common_pattern,
     have_distinct_ids,
     have_like_columns,
+    lettered_pattern,
     stack_parts,
 )
 from .sqlite import DeclaredKeys, declared_keys, is_sqlite, read_sqlite
@@ -296,18 +298,25 @@ def _join_parts(
     tables = {str(path): stem for path, stem in stems.items()}
     groups = defaultdict(list)
     for path in (path for path in paths if path.is_file() and stems[path] not in left_out):
-        groups[path.parent, *PART_NUMBER.split(path.name)].append(path)
+        key = lettered_pattern(path, stems[path]) or (path.parent, *PART_NUMBER.split(path.name))
+        groups[key].append(path)
     for files in (files for files in groups.values() if not is_sqlite(files[0])):
-        name = common_name(stems[files[0]], files[0].parent)
-        suffix = files[0].name.removeprefix(stems[files[0]])
+        stem = stems[files[0]]
+        lettered = lettered_pattern(files[0], stem)
+        name = common_name(stem[:-2] + "0" if lettered else stem, files[0].parent)
+        suffix = files[0].name.removeprefix(stem)
         first = files[0].with_name(name + suffix)
         # The first part may lack a number, as in orders.csv and orders_2.csv.
         if has_unnumbered := str(first) in tables and first not in files and name not in left_out:
             files = [first, *files]
             wildcard = first.with_name(f"{glob.escape(name)}*{suffix}")
             pattern = str(wildcard) if part_files(wildcard) == sorted(files) else None
+        elif not files[1:] or name in tables.values():
+            continue
+        elif lettered:
+            pattern = lettered if part_files(lettered) == sorted(files) else None
         else:
-            pattern = common_pattern(files) if files[1:] and name not in tables.values() else None
+            pattern = common_pattern(files)
         if not pattern:
             continue
         parts = [read_table(settings_for(path=str(f))) for f in files if f.stat().st_size]

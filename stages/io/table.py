@@ -12,7 +12,8 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError, unknown
-from ..settings.tables import KEY_JOINER, TableFile
+from ..settings.files import TableFile
+from ..settings.tables import KEY_JOINER
 from .arrays import (
     TEXT,
     contiguous,

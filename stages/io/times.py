@@ -9,12 +9,13 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError
+from ..settings.tables import KEY_JOINER
 from ..settings.times import DAY, HOUR, SECOND
 from .arrays import TEXT, contiguous, to_mask
 from .dates import NO_ZONE, date_parts, zone_offsets
 from .numbers import MISSING, NUMBER, parse_numbers
 from .periods import DAY_NUMBER, DAY_NUMBER_OF_1970, YEAR
-from .table import Column, quoted
+from .table import KEY_SEPARATOR, Column, quoted
 
 REMEDY = "A time must be a date or a number. Correct it."
 NO_TRAINING_ZONE = (
@@ -146,6 +147,8 @@ def distinct_sample(column: Column) -> Column:
 
 
 def _parse_times(column: Column, training: TimeFormat | None) -> Timestamps:
+    if KEY_JOINER in column.name and column.name not in column.table.names:
+        column = _joined_date(column)
     if column.is_temporal:
         values = contiguous(column.values)
         zone = getattr(values.type, "tz", None)
@@ -172,6 +175,14 @@ def _parse_times(column: Column, training: TimeFormat | None) -> Timestamps:
     return Timestamps(
         times, TimeFormat(packed=packed, order=order), offsets * SECOND, lengths * DAY
     )
+
+
+def _joined_date(column: Column) -> Column:
+    """Spell the cells of `year+month` or `year+month+day` as 2023-03-05 or 05 March 2023."""
+    cells = compute.replace_substring(column.cells, KEY_SEPARATOR, "-")
+    cells = compute.replace_substring_regex(cells, r"-(\d)\b", r"-0\1")
+    cells = compute.replace_substring_regex(cells, r"^(\d+)-(\pL+)-?(\d*)$", r"\3 \2 \1")
+    return Column(replace(column.table, date_format=None), column.name, cells)
 
 
 def _holds_years_or_day_numbers(sample: Column, training: TimeFormat | None) -> bool:

@@ -7,7 +7,8 @@ from collections.abc import Collection
 from datetime import timedelta
 
 from ..errors import GraphmillError, unknown
-from ..settings.tables import EdgeTable, TableFile
+from ..settings.files import TableFile
+from ..settings.tables import EdgeTable
 from .delimited import SAMPLE_LINES, TextFile
 from .printed import without_rules
 from .vocabulary import names_matching, normalise_name

@@ -31,10 +31,10 @@ from ..io.vocabulary import (
     normalise_name,
     word_stems,
 )
-from ..settings.tables import EdgeTable
+from ..settings.tables import KEY_JOINER, EdgeTable
 from .keys import is_key_name
 from .options import NONE, InitOptions, TaskInputs
-from .timestamps import TIME_STEP_NAME, date_columns
+from .timestamps import TIME_STEP_NAME, timestamp_columns
 
 # A table is mirrored if this fraction of its pairs has the same total weight in both directions.
 MIRRORED_FRACTION = 0.9
@@ -58,23 +58,23 @@ def infer_structure(
     table: Table,
     node_ids: pa.Array,
     id_name: str | None,
-    directed: bool | None,
+    options: InitOptions,
 ) -> EdgeTable:
     """Complete the settings of edges within one node type. `id_name` is the nodes' id column."""
     settings = with_endpoints_and_weight(settings, table, node_ids)
-    is_directed = table.directed if directed is None else directed
+    is_directed = table.directed if options.directed is None else options.directed
     settings = settings.model_copy(update={"directed": is_directed})
     with as_question():
         check_one_type(settings, table, node_ids, id_name)
     source, target = endpoint_columns(table, settings, node_ids, allow_empty=True)
-    weight = table[settings.weight] if settings.weight else None
+    weight = table[settings.weight] if settings.weight and options.weight != NONE else None
     if not is_directed and _is_mirrored(source, target, weight):
         # Under `sum`, a weight of 0 makes no edge.
         has_zeros = weight is not None and (parse_weights(weight) == 0).any()
         return settings.model_copy(
             update={"repeats": settings.repeats or "sum"} if has_zeros else {}
         )
-    if directed is None and not is_directed:
+    if options.directed is None and not is_directed:
         sources, targets = lookup(source, node_ids), lookup(target, node_ids)
         known = (sources >= 0) & (targets >= 0)
         is_directed = has_direction(sources[known], targets[known], len(node_ids))
@@ -103,7 +103,8 @@ def infer_interactions(
     if settings.source and settings.target:
         endpoints = list(map(table.find, (settings.source, settings.target)))
     else:
-        others = [name for name in table.named if name not in (time, weight, label)]
+        reserved = [*(table.key_columns(time) if time else []), *filter(None, [weight, label])]
+        others = [name for name in table.named if name not in reserved]
         relation = infer_relation(settings, table) if others[2:] else None
         endpoints = _user_and_item(table, node_ids, [name for name in others if name != relation])
     settings = settings.model_copy(update={"source": endpoints[0], "target": endpoints[1]})
@@ -114,7 +115,7 @@ def infer_interactions(
         settings = settings.model_copy(update=types | {"repeats": settings.repeats or "sum"})
     else:
         ids = pa.concat_arrays([source.distinct, target.distinct]).unique()
-        settings = infer_structure(settings, table, ids, None, options.directed)
+        settings = infer_structure(settings, table, ids, None, options)
     if options.weight is None and not (weight or label):
         _ask_about_flags(settings, table)
     return settings.model_copy(update={"weight": weight})
@@ -145,7 +146,9 @@ def infer_background_time(settings: EdgeTable, table: Table, options: InitOption
 
 
 def used_columns(settings: EdgeTable) -> list[str]:
-    return [*filter(None, (settings.source, settings.target)), *settings.attribute_columns]
+    date_fields = (settings.time or "").split(KEY_JOINER)
+    names = (settings.source, settings.target, *date_fields, *settings.attribute_columns)
+    return list(filter(None, names))
 
 
 def has_direction(sources: np.ndarray, targets: np.ndarray, n_nodes: int) -> bool:
@@ -207,7 +210,8 @@ def timestamp_candidates(table: Table, reserved: list[str]) -> list[str]:
     """List the varying columns of dates or Unix times, or else of numbers named as time steps."""
     others = [name for name in table.named if name not in reserved]
     time_steps = names_matching(f"{TIME_STEP_NAME}|year", others)
-    names = date_columns(table, reserved) or [n for n in time_steps if holds_only_numbers(table[n])]
+    names = timestamp_columns(table, reserved)
+    names = names or [name for name in time_steps if holds_only_numbers(table[name])]
     return [name for name in names if len(distinct_sample(table[name]).cells) > 1]
 
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ..data.column_checks import is_identifier, is_row_number, why_unusable
+from ..data.column_checks import why_unusable
 from ..encoders.kinds import infer_kind
 from ..io.table import Column, Table
-from ..io.vocabulary import ID_LIKE, names_matching
 from ..settings.tables import Kind
 
 
@@ -23,20 +22,9 @@ def select_features(
     kinds = {}
     excluded = {}
     for column in (table[name] for name in candidates):
-        if reason := why_unusable(column) or why_excluded(column):
+        kind = explicit_kinds.get(column.name)
+        if reason := why_excluded(column) or why_unusable(column, kind):
             excluded[column.name] = reason
-        elif _only_names_rows(
-            column, kind := explicit_kinds.get(column.name) or infer_kind(column)
-        ):
-            excluded[column.name] = "is unique per row"
         else:
-            kinds[column.name] = kind
+            kinds[column.name] = kind or infer_kind(column)
     return kinds, excluded
-
-
-def _only_names_rows(column: Column, kind: Kind) -> bool:
-    # Unique numbers and names may still be informative, unless the column is called an id.
-    if not is_identifier(column, kind):
-        return False
-    is_code = kind == "category" or (kind == "text" and not column.matches(".* .*").any())
-    return is_code or is_row_number(column) or bool(names_matching(ID_LIKE, [column.name]))

@@ -22,7 +22,7 @@ from .features import select_features
 from .foreign_keys import SAMPLE_ROWS
 from .keys import is_key_name
 from .labels import infer_label_settings
-from .linked_options import ColumnRef, ResolvedOptions, find_target, resolve_options
+from .linked_options import ColumnRef, ResolvedOptions, columns_of, find_target, resolve_options
 from .linked_table import LinkedTable, Tables
 from .options import FILE_OPTIONS, NONE, InitOptions
 from .relational import ask_about_unknown_keys, infer_keys_and_timestamps, is_referenced
@@ -133,7 +133,7 @@ def _node_table(
         "links": linked.links,
         "references": linked.references,
         "time": linked.time,
-        "outcomes": [column for owner, column in resolved.outcomes if owner == name],
+        "outcomes": columns_of(name, resolved.outcomes),
         "known_after": resolved.known_after.get(name),
     }
     keys |= {"outcomes": [linked.end], "known_after": "0"} if linked.end else {}
@@ -148,10 +148,13 @@ def _node_table(
     def why_excluded(column: Column) -> str | None:
         if (name, column.name) in resolved.leave_out:
             return "was named with `leave_out`"
+        if column.is_nested:
+            return None
         varies = holds_fractions(column) and len(column.sample(SAMPLE_ROWS).values.unique()) > 1
         return None if varies or len(column.distinct) > 1 else "is the same in every row"
 
-    reserved = [linked.key, linked.time, settings.label, settings.split, *settings.outcomes]
+    reserved = [linked.key, settings.label, settings.split, *settings.outcomes]
+    reserved += table.key_columns(linked.time) if isinstance(linked.time, str) else []
     for key in filter(None, [linked.key, *linked.links]):
         reserved += [c for c in table.key_columns(key) if is_key_name(c) and c not in linked.links]
     columns = [column for column in table.named if column not in reserved]

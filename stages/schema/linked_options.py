@@ -1,7 +1,7 @@
 """Resolving the TABLE.COLUMN references in the options for linked tables."""
 
 import difflib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from ..errors import GraphmillError, as_question, unknown
@@ -42,6 +42,11 @@ class ResolvedOptions:
     def reserved(self) -> list[ColumnRef]:
         """The columns that cannot be foreign keys."""
         return [*self.leave_out, *self.outcomes, *filter(None, [self.label])]
+
+
+def columns_of(table: str, references: Iterable[ColumnRef]) -> list[str]:
+    """List the referenced columns that belong to one table."""
+    return [column for owner, column in references if owner == table]
 
 
 def find_target(options: InitOptions, tables: Mapping[str, Table]) -> tuple[str, ColumnRef | None]:

@@ -10,9 +10,15 @@ from ..io.date_columns import UPDATE_NAME, is_named
 from ..io.numbers import holds_fractions
 from ..io.times import distinct_sample, holds_day_numbers, read_times
 from ..settings.times import DAY
-from .linked_options import ResolvedOptions
+from .linked_options import ResolvedOptions, columns_of
 from .linked_table import LinkedTable, Tables
-from .timestamps import date_columns, infer_timestamp, is_validity_end, period_column, sampled_times
+from .timestamps import (
+    infer_timestamp,
+    is_validity_end,
+    period_column,
+    sampled_times,
+    timestamp_columns,
+)
 
 # A row that is referred to this long before its timestamp cannot have been created then.
 TOLERANCE = 2 * DAY
@@ -21,9 +27,9 @@ SAMPLE_ROWS = 100_000
 
 def set_timestamps(tables: Tables, options: ResolvedOptions) -> None:
     for table in tables.values():
-        reserved = [column for name, column in options.reserved if name == table.name]
+        reserved = columns_of(table.name, options.reserved)
         reserved += [*filter(None, [table.key]), *table.links]
-        table.dates = date_columns(table.table, reserved)
+        table.dates = timestamp_columns(table.table, reserved)
     dates = {name: table.dates for name, table in tables.items()}
     for table in tables.values():
         _set_timestamp(table, tables, dates, options)
@@ -60,11 +66,11 @@ def _set_timestamp(
     if table.name in options.times:
         time = options.times[table.name]
     else:
-        not_times = [column for name, column in options.not_times if name == table.name]
+        not_times = columns_of(table.name, options.not_times)
         candidates = [c for c in table.dates if c not in not_times and not is_change_stamp(c)]
         time = None
         if is_log and not table.dates and any(dates.values()):
-            reserved = [column for name, column in options.reserved if name == table.name]
+            reserved = columns_of(table.name, options.reserved)
             time = period_column(table.table, table.links, [*not_times, *reserved])
         time = time or infer_timestamp(table.name, table.table, candidates, bool(table.links))
     table.time = {"from": time} if time and time in table.links else time
@@ -76,7 +82,7 @@ def _ask_about_day_numbers(table: LinkedTable, tables: Tables, options: Resolved
     timed = [other.table[other.time] for other in tables.values() if isinstance(other.time, str)]
     if table.time or not len(times := np.concatenate([[], *map(sampled_times, timed)])):
         return
-    reserved = [c for name, c in (*options.reserved, *options.not_times) if name == table.name]
+    reserved = columns_of(table.name, [*options.reserved, *options.not_times])
     for name in (c for c in table.table.named if c not in (table.key, *table.links, *reserved)):
         column = table.table[name]
         if not column.is_scalar or holds_fractions(column):

@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from ..errors import GraphmillError, unknown
+from ..settings.files import TableFile
 from ..settings.method import Device
 from ..settings.strict import Strict, parse_settings
-from ..settings.tables import Kind, LabelKind, Repeats, TableFile, UnknownNodes, as_key_name
+from ..settings.tables import Kind, LabelKind, Repeats, UnknownNodes, as_key_name
 from ..settings.task import LINK_METRICS, PAIR_METRICS, USER_METRICS
 from ..settings.times import duration_text
 

@@ -10,7 +10,7 @@ from ..settings.tables import KEY_JOINER
 from .compound_keys import infer_compound_key, set_compound_foreign_keys, widen_primary_key
 from .foreign_keys import Parent, infer_foreign_key
 from .keys import infer_primary_key, is_key_name
-from .linked_options import ResolvedOptions
+from .linked_options import ResolvedOptions, columns_of
 from .linked_table import LinkedTable, Tables
 from .linked_times import set_timestamps
 
@@ -57,7 +57,7 @@ def _set_foreign_keys(tables: Tables, options: ResolvedOptions) -> None:
         links: dict[str, tuple[str, str | None] | None] = {}
         for key, link in table.file.declared.links.items():
             links[table.table.find(key)] = link if link[0] in tables else None
-        links |= {column: None for owner, column in options.reserved if owner == name}
+        links |= dict.fromkeys(columns_of(name, options.reserved))
         links |= {column: link for (owner, column), link in options.links.items() if owner == name}
         explicit = {column for key in links for column in table.table.key_columns(key)}
         for column in (column for column in table.table.named if column not in explicit):

@@ -8,8 +8,9 @@ from ..data.dataset import Dataset
 from ..data.tables import EdgeData, NodeData
 from ..encoders.base import FeatureMatrix
 from ..io.table import Table
+from ..settings.files import TableFile
 from ..settings.schema import DerivedTargets, GraphTable, Schema, TargetTable
-from ..settings.tables import EdgeTable, Kind, LabelledTable, NodeTable, TableFile
+from ..settings.tables import EdgeTable, Kind, LabelledTable, NodeTable
 
 Settings = TypeVar("Settings", bound=TableFile, covariant=True)
 

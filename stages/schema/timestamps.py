@@ -1,5 +1,6 @@
 """Identifying a table's timestamp column: the time at which each row was created."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -9,10 +10,11 @@ from ..errors import GraphmillError, ask
 from ..io.arrays import full_match
 from ..io.date_columns import BIRTH_NAME, CREATION_NAME, UPDATE_NAME, holds_dates, is_named
 from ..io.numbers import MISSING, NUMBER
+from ..io.parts import MONTH
 from ..io.periods import OPEN_END, YEAR
 from ..io.table import Column, Table
 from ..io.times import distinct_sample, read_times
-from ..io.vocabulary import names_matching
+from ..io.vocabulary import names_matching, normalise_name, split_camel_case
 from ..settings.tables import KEY_JOINER
 from ..settings.times import DAY
 
@@ -20,11 +22,36 @@ from ..settings.times import DAY
 END_NAME = r"(.* )?(to|until|thru|end|ends|ended)( .*)?"
 # A numeric column with such a name may hold time steps in an arbitrary unit.
 TIME_STEP_NAME = r"date|time|timestamp|ts|day|week|step|period"
+# The cells of a date that is split over several columns. Its day is optional.
+DATE_FIELDS = {"year": YEAR, "month": rf"0?[1-9]|1[0-2]|{MONTH}", "day": r"[0-2]?\d|3[01]"}
+# A card's `exp_year` and `exp_month` are in the future.
+NOT_CREATION_NAME = rf"{BIRTH_NAME}|{UPDATE_NAME}|(.* )?exp( .*)?"
 
 
 def date_columns(table: Table, reserved: Collection[str]) -> list[str]:
     """List the columns of dates or Unix times, other than those that are `reserved`."""
     return [name for name in table.named if name not in reserved and holds_dates(table[name])]
+
+
+def timestamp_columns(table: Table, reserved: Collection[str]) -> list[str]:
+    """List the date columns. If none can be a creation time, add any such as `year+month`."""
+    dates = date_columns(table, reserved)
+    if not all(is_named(NOT_CREATION_NAME, date) for date in dates):
+        return dates
+    names = {normalise_name(split_camel_case(n)): n for n in table.named if n not in reserved}
+    for year in (name for name in names if re.search(r"\byear\b", name)):
+        fields = []
+        for field, pattern in DATE_FIELDS.items():
+            name = names.get(year.replace("year", field))
+            if not (name and table[name].is_scalar):
+                break
+            sample = distinct_sample(table[name])
+            if not (len(sample.cells) and sample.matches(rf"({pattern})(\.0)?").all()):
+                break
+            fields.append(name)
+        if fields[1:] and not is_named(NOT_CREATION_NAME, year):
+            dates.append(KEY_JOINER.join(fields))
+    return dates
 
 
 def infer_timestamp(

@@ -1,6 +1,5 @@
 """The settings of a user's own node tables and edge tables."""
 
-import codecs
 import re
 from collections.abc import Mapping
 from numbers import Integral
@@ -9,15 +8,15 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainSerializer,
     model_validator,
 )
 
 from ..errors import unknown
+from .files import TableFile
 from .registry import list_modules
-from .strict import Strict, parse_settings
+from .strict import parse_settings
 from .times import Duration
 
 
@@ -57,7 +56,7 @@ DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
 # The default metric for each kind of label, and a forecast's default split.
 DEFAULT_METRICS = {"classification": "accuracy", "multilabel": "micro_f1", "regression": "r2"}
 FORECAST_METRICS = {"classification": "roc_auc", "multilabel": "roc_auc", "regression": "r2"}
-FORECAST_SHARES = {"train": 0.7, "validation": 0.15}
+FORECAST_FRACTIONS = {"train": 0.7, "validation": 0.15}
 
 FEATURE_KINDS = "The column types of `features`, as for a node table."
 POSITIVE = "Make the label binary: 1 for these values, and 0 for all others."
@@ -66,61 +65,6 @@ KNOWN_AFTER = (
     "How long after a row's time its label and `outcomes` are known, such as `30d` or `0`. If it "
     "is set, later examples use them as features."
 )
-
-
-def _known_encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise ValueError(f"'{name}' is not a text encoding, such as utf-8 or cp1252") from None
-    return codecs.lookup(name).name
-
-
-class TableFile(Strict):
-    # A column may be called 2024, which YAML reads as a number.
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    path: str = Field(description="The file or the folder of Parquet files, relative to the study.")
-    sheet: str | None = Field(
-        default=None,
-        description="The sheet of a workbook, needed only where several could be meant.",
-    )
-    table: str | None = Field(default=None, description="The table or view of a SQLite file.")
-    header: bool = Field(
-        default=True, description="Whether a row names the columns. If not, they are 1, 2, …"
-    )
-    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
-        default=None,
-        description="The encoding of text that is not UTF-8 and has no byte-order mark, such as "
-        "`cp1252` or `shift_jis`.",
-    )
-    quotes: bool | None = Field(
-        default=None,
-        description="Whether double quotes enclose cells, needed only where one could be stray.",
-    )
-    decimal: Literal[".", ","] | None = Field(
-        default=None, description="The decimal mark, needed only where `1,234` could be either."
-    )
-    date_format: str | None = Field(
-        default=None,
-        description="Such as `%d/%m/%Y`, needed only for dates like 01/02/2024 and 24-01-15.",
-    )
-    latest_year: int | None = Field(
-        default=None,
-        ge=1100,
-        le=9999,
-        description="The latest year that a two-digit year can mean, needed only for 40 to 68.",
-    )
-    zone: str | None = Field(
-        default=None,
-        description="The time zone of timestamps that have none, such as `Europe/Paris`. It is "
-        "needed only if other timestamps have one.",
-    )
-    missing: list[str] | None = Field(
-        default=None,
-        description="The labels that mean unknown, besides the empty one. The default is "
-        "[the usual spellings of a missing value](../guides/own-data.md#labels-and-splits).",
-    )
 
 
 class LabelledTable(TableFile):
@@ -336,7 +280,14 @@ class EdgeTable(TableFile):
     @property
     def attribute_columns(self) -> list[str]:
         """The columns that the settings name, other than the source and the target."""
-        named = (self.weight, self.relation, self.time, self.label, self.graph, self.split)
+        named = (
+            self.weight,
+            self.relation,
+            self.time,
+            self.label,
+            self.graph,
+            self.split,
+        )
         return [*filter(None, named), *self.features, *self.outcomes]
 
     @property

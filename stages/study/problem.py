@@ -9,7 +9,7 @@ from ..settings import manifest
 from ..settings.audit import HeldOut
 from ..settings.registry import list_modules, load
 from ..settings.strict import Strict
-from ..settings.tables import DATASET_NAME, DEFAULT_METRICS, FORECAST_SHARES
+from ..settings.tables import DATASET_NAME, DEFAULT_METRICS, FORECAST_FRACTIONS
 from ..settings.task import EvaluationProtocol, Level, SplitSettings, TaskSettings, capabilities
 from . import paths
 from .document import Document
@@ -175,7 +175,7 @@ def _forecast_split(document: Document, requested: object, entry: CatalogueEntry
             "a forecast is split once, by time. A random split or folds would leak future labels."
         )
     explicit = split.model_dump(include=split.model_fields_set)
-    split = document.validate(SplitSettings, FORECAST_SHARES | explicit | {"by": "time"})
+    split = document.validate(SplitSettings, FORECAST_FRACTIONS | explicit | {"by": "time"})
     if max(split.train, split.validation) >= 1:
         document.refuse("in a split by time, `train` and `validation` must be fractions below 1.")
     return split

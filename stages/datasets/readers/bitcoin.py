@@ -8,9 +8,10 @@ from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
 from ...io.sources import read_table
 from ...io.table import Table
+from ...settings.files import TableFile
 from ...settings.schema import Schema
 from ...settings.strict import Strict as Settings
-from ...settings.tables import EdgeTable, TableFile
+from ...settings.tables import EdgeTable
 
 COLUMNS = ["rater", "rated", "rating", "time"]
 

@@ -18,9 +18,10 @@ from ...io.ids import lookup
 from ...io.numbers import parse_numbers
 from ...io.sources import read_table
 from ...io.table import Table
+from ...settings.files import TableFile
 from ...settings.schema import Schema, TargetTable
 from ...settings.strict import Strict
-from ...settings.tables import NodeTable, TableFile
+from ...settings.tables import NodeTable
 
 DAY = np.timedelta64(1, "D")
 MAX_CUT_OFFS = 40
