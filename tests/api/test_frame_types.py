@@ -21,8 +21,7 @@ EDGES = pd.DataFrame(RANDOM.integers(N, size=(N, 2)), columns=["source", "target
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _edge_file(folder):
     EDGES.to_csv("edges.csv", index=False)
 
 
@@ -112,8 +111,9 @@ def test_no_regular_expression_runs_over_a_float_column(path, monkeypatch):
         return match(cells, *arguments, **keys)
 
     monkeypatch.setattr(compute, "match_substring_regex", recording)
-    assert "x (number), z (number)" in init(path)
+    printed = init(path)
     assert not [cell for cell in matched if ".123" in cell]
+    assert "x (number), z (number)" in printed
 
 
 @pytest.mark.slow
@@ -164,9 +164,14 @@ class TestArguments:
 
 
 @pytest.mark.slow
-def test_an_array_is_a_feature_file():
+@pytest.mark.parametrize("in_a_study", [False, True])
+def test_an_array_is_a_feature_file(in_a_study):
     matrix = np.c_[IS_POSITIVE, CODES] + np.random.default_rng(0).normal(0, 0.3, (N, 2))
-    model = trees(frame(CODES), features=[], feature_file=matrix)
+    keys = {"features": [], "feature_file": matrix}
+    if in_a_study:
+        model = trees(frame(CODES), **keys)
+    else:
+        model = graphmill.fit(frame(CODES), EDGES, label="y", time_limit=1, progress=False, **keys)
     assert model.leaderboard.test[0] > 0.85
 
 
@@ -190,4 +195,6 @@ def test_a_small_lead_on_a_small_test_set_is_undecided():
     experiment = {"datasets": ["d"], "models": ["sage", "mlp"], "training": {"epochs": 30}}
     study = {"seeds": 1, "datasets": {"d": dataset}, "experiments": [experiment]}
     graphmill.fit(study=study, progress=False).report("report.html")
-    assert "It is undecided whether the edges help" in Path("report.html").read_text("utf-8")
+    page = Path("report.html").read_text("utf-8")
+    assert "nothing that shows" not in page
+    assert "It is undecided whether the edges help" in page

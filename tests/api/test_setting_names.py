@@ -18,9 +18,9 @@ def test_the_command_names_a_flag_and_python_an_argument():
     nodes, edges = shop()
     nodes["label"] = [-1, 0, 1, 2] * 50
     tables = write("nodes.csv", nodes), write("edges.csv", edges)
-    assert "give --missing=-1." in command("init", *tables, "--label", "label", succeeds=False)
     with pytest.raises(graphmill.GraphmillError, match=r"give `missing='-1'`\."):
         graphmill.fit(nodes, edges, label="label")
+    assert "give --missing=-1." in command("init", *tables, "--label", "label", succeeds=False)
 
 
 def test_a_users_backticks_stay_as_they_are():

@@ -26,16 +26,27 @@ def graph_of(rows):
 @pytest.mark.slow
 @pytest.mark.parametrize("split", ["random", "folds", "column"])
 def test_duplicates_stay_in_one_part_of_the_split(split):
-    tables = graph_of(pd.concat([noise_rows(400)] * 3))
+    tables = graph_of(pd.concat([noise_rows(400, 40)] * 3))
     if split == "column":
         parts = ["train", "train", "train", "validation", "test"]
         tables["nodes"]["part"] = np.random.default_rng(0).choice(parts, 1200)
     output, entry = init(tables, "--label", "label", *["--folds", "3"] * (split == "folds"))
     model = fit_trees(entry)
     assert quoted(model) == pytest.approx(50, abs=13)
-    assert "800 labelled rows duplicate others" in output
     rows = model.predictions.to_pandas().dropna(subset="split")
     assert rows.groupby(rows.id.astype(int) % 400).split.nunique().max() == 1
+    assert "800 labelled rows duplicate others" in output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "step"), [("position", 1), ("record_id", 7)])
+def test_an_identifier_of_rows_sorted_by_label_is_no_default_feature(name, step):
+    tables = graph_of(noise_rows(600).sort_values("label"))
+    tables["nodes"][name] = step * tables["nodes"].id
+    tables["nodes"]["id"] = np.random.default_rng(0).permutation(600)
+    entry = init(tables, "--label", "label", "--id", "id")[1]
+    del entry["nodes"]["features"]
+    assert quoted(fit_trees(entry)) == pytest.approx(50, abs=15)
 
 
 def test_copies_may_differ_in_one_column():

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from support.commands import graphmill as command
+from support.questions import written_dataset
 
 import graphmill
 
@@ -14,14 +14,8 @@ N_ROWS = 300
 
 
 @pytest.fixture(autouse=True)
-def random(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def random(folder):
     return np.random.default_rng(0)
-
-
-def dataset():
-    (settings,) = yaml.safe_load(Path("study.yaml").read_text())["datasets"].values()
-    return settings
 
 
 def write_nodes(random, x):
@@ -121,14 +115,14 @@ def test_the_context_between_a_user_and_an_item_is_no_relation(random):
     log = {"user": users, "device": random.choice(["ios", "web"], 900), "item": items}
     pd.DataFrame(log).to_csv("log.csv", index=False)
     assert "Not used: device" in command("init", "log.csv", "--task", "recommend")
-    assert "relation" not in dataset()["edges"]
+    assert "relation" not in written_dataset()["edges"]
 
 
 def test_numbered_relations_are_kept(random):
     triples = random.integers(0, [200, 200, 46], (2000, 3))
     pd.DataFrame(triples, columns=["source", "target", "relation_id"]).to_csv("kg.csv", index=False)
     command("init", "kg.csv", "--task", "link")
-    assert dataset()["edges"]["relation"] == "relation_id"
+    assert written_dataset()["edges"]["relation"] == "relation_id"
 
 
 def test_a_date_offset_is_a_duration(random):

@@ -1,21 +1,16 @@
 """The relations and timestamps of edges, and the attributes of PyG graphs, reach the model."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from support.commands import graphmill as command
+from support.questions import written_dataset
 
 import graphmill
 
+pytestmark = pytest.mark.usefixtures("folder")
+
 N_NODES = 300
-
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def typed_edges():
@@ -32,11 +27,7 @@ def init(*tables, flags, header=True, **keys):
     for number, table in enumerate(tables):
         table.to_csv(f"{number}.csv", index=False, header=header)
     files = (f"{number}.csv" for number in range(len(tables)))
-    return command("init", *files, *flags.split(), "--force", "--out", "s.yaml", **keys)
-
-
-def dataset():
-    return next(iter(yaml.safe_load(Path("s.yaml").read_text())["datasets"].values()))
+    return command("init", *files, *flags.split(), "--force", **keys)
 
 
 def fit(entry, *models):
@@ -53,20 +44,20 @@ def pyg_graph(**attributes):
     return data.Data(**{key: torch.tensor(np.array(a)) for key, a in (arrays | attributes).items()})
 
 
-def accuracy_on_test_rows(model):
-    rows = pd.DataFrame(model.predictions.to_pydict()).query("split == 'test'")
-    return (rows.prediction == rows.label).mean()
+def accuracy_on_test_rows(model, labels):
+    rows = model.predictions.to_pandas().query("split == 'test'")
+    return (rows.prediction.astype(int) == labels[rows.id.astype(int)]).mean()
 
 
-@pytest.mark.parametrize("task", ["node", "embed"])
+@pytest.mark.parametrize("task", ["", "--task embed"], ids=["node", "embed"])
 @pytest.mark.parametrize("dates", [["2024-01-31", "2024-02-01"], [1706659200, 1706745600]])
 def test_init_finds_the_time_of_edges_between_labelled_nodes(task, dates):
     nodes, edges = typed_edges()
     edges = edges[["head", "tail"]].assign(date=np.resize(dates, N_NODES))
-    output = init(nodes, edges, flags=f"--label y --task {task}")
-    assert dataset()["edges"]["time"] == "date"
-    assert "Later edges are in view" in output
+    output = init(nodes, edges, flags=f"--label y {task}")
     assert "weight" not in output
+    assert written_dataset()["edges"]["time"] == "date"
+    assert "Later edges are in view" in output
 
 
 def test_dates_with_gaps_are_named_and_not_refused():
@@ -85,10 +76,35 @@ def test_the_models_do_not_change_the_problem():
     edges["date"] = pd.date_range("2024-01-01", periods=N_NODES)
     init(edges, flags="--task edge --label relation")
     splits = [
-        fit(dataset(), *models).predictions for models in (["constant"], ["constant", "trees"])
+        fit(written_dataset(), *models).predictions
+        for models in (["constant"], ["constant", "trees"])
     ]
-    assert dataset()["task"] == "edge"
+    assert written_dataset()["task"] == "edge"
     assert splits[0].select(["row", "split"]) == splits[1].select(["row", "split"])
+
+
+@pytest.mark.parametrize(
+    ("edge_keys", "keys", "model", "remedy"),
+    [
+        ({"label": "relation"}, {}, "trees", "task: forecast"),
+        ({"source_type": "user", "target_type": "item"}, {"task": "recommend"}, "auto", "query"),
+    ],
+    ids=["trees", "auto"],
+)
+def test_a_study_must_name_the_problem_that_a_model_would_imply(edge_keys, keys, model, remedy):
+    edges = typed_edges()[1].assign(date=pd.date_range("2024-01-01", periods=N_NODES))
+    edges = pd.concat([edges.assign(head=(edges.index + shift) % 30) for shift in range(3)])
+    table = {"path": edges, "source": "head", "target": "tail", "time": "date"} | edge_keys
+    with pytest.raises(graphmill.GraphmillError, match=remedy):
+        fit({"edges": table} | keys, model)
+
+
+def test_init_keeps_the_relations_between_a_source_and_a_target():
+    edges = typed_edges()[1].set_axis(["source", "relation", "target"], axis=1)
+    edges["relation"] = [f"r{row % 46}" for row in edges.index]
+    output = init(edges[["source", "target", "relation"]], flags="--task link")
+    assert written_dataset()["edges"].get("relation") == "relation"
+    assert "in 46 relations" in output
 
 
 @pytest.mark.parametrize("task", ["link", "recommend"])
@@ -97,7 +113,7 @@ def test_init_keeps_the_relations_of_triples(task, name):
     _, edges = typed_edges()
     edges = edges.rename(columns={"relation": name or "r"})
     assert "in 2 relations" in init(edges, flags=f"--task {task}", header=bool(name))
-    assert dataset()["edges"]["relation"] == (name or "2")
+    assert written_dataset()["edges"]["relation"] == (name or "2")
 
 
 def test_negative_weights_within_one_node_type_are_asked_about():
@@ -105,6 +121,14 @@ def test_negative_weights_within_one_node_type_are_asked_about():
     edges["weight"] = np.resize([1, -1], N_NODES)
     assert "--weight none" in init(nodes, edges, flags="--label y", succeeds=False)
     assert "Not used: weight" in init(nodes, edges, flags="--label y --weight none")
+
+
+@pytest.mark.parametrize("task", ["--label y", "--task link"])
+def test_a_weight_column_of_words_can_be_left_out(task):
+    nodes, edges = typed_edges()
+    edges = edges[["head", "tail"]].assign(weight=np.resize(["heavy", "light"], N_NODES))
+    init(nodes, edges, flags=f"{task} --weight none")
+    assert "weight" not in written_dataset()["edges"]
 
 
 def test_a_rare_spelling_is_no_relation_of_its_own():
@@ -118,7 +142,7 @@ def test_a_rare_spelling_is_no_relation_of_its_own():
 def test_links_of_all_relations_or_of_one_are_predicted(chosen):
     _, edges = typed_edges()
     init(edges, flags="--task link --directed" + (f" --relation {chosen}" if chosen else ""))
-    model = fit(dataset(), "popularity")
+    model = fit(written_dataset(), "popularity")
     wanted = edges.query("relation == @chosen") if chosen else edges
     links = model.predictions.to_pandas().query("linked")
     assert sorted(links.target.astype(int)) == list(wanted["tail"])
@@ -142,7 +166,9 @@ def test_a_saved_pyg_graph_keeps_its_attributes(attribute):
     labels = typed_edges()[0].y.to_numpy() ^ (np.arange(N_NODES) % 10 == 0)  # right 9 times in 10
     values = np.outer(labels, [1.0, -1.0]) if attribute == "pos" else labels
     graphmill.save_graph("g.h5", pyg_graph(**{attribute: values}))
-    assert accuracy_on_test_rows(fit({"graph": "g.h5"}, "trees")) > 0.75
+    assert (
+        accuracy_on_test_rows(fit({"graph": "g.h5"}, "trees"), typed_edges()[0].y.to_numpy()) > 0.75
+    )
 
 
 @pytest.mark.slow

@@ -261,7 +261,7 @@ def test_suspect_columns_get_a_warning_and_others_none(caplog):
         "node.code is a copy of the label, and is left out.",
         "node.renamed is a copy of the label, and is left out.",
         "nodes.csv, column 'constant' is the same in every row, and is left out.",
-        "nodes.csv, column 'email' is unique per row",
+        "nodes.csv, column 'email' is unique per row, and is left out.",
     ]
 
 

@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 import yaml
 from support.commands import graphmill as command
+from support.exports import CHURN
+from support.questions import init_tables, written_dataset, written_tables
 from support.studies import plan_of, run_plan
 
 import graphmill
 from graphmill.datasets.readers import orders
 from graphmill.storage.graphs import read_graph
-
-CHURN = ["--any", "orders", "--entity", "customers", "--within", "60d"]
 
 
 @pytest.fixture
@@ -24,27 +24,14 @@ def tables():
     return {name: table.to_pandas() for name, table in generated.items()}
 
 
-def init(tables, *flags, succeeds=True):
-    Path("export").mkdir(exist_ok=True)
-    for name, frame in tables.items():
-        frame.to_csv(f"export/{name}.csv", index=False)
-    return command("init", "--tables", "export", "--force", *flags, succeeds=succeeds)
-
-
-def written():
-    """The study's one data set, and its node tables by their types."""
-    (dataset,) = yaml.safe_load(Path("study.yaml").read_bytes())["datasets"].values()
-    return dataset, {table["type"]: table for table in dataset["nodes"]}
-
-
 def test_keys_links_and_times_are_found(folder, tables):
     tables["orders"]["shipped"] = tables["orders"].placed + pd.Timedelta(days=2)
     tables["items"] = pd.DataFrame(
         {"OrderID": np.repeat(tables["orders"].order_id, 2), "size": 1.5}
     )
     tables["weather"] = pd.DataFrame({"rain": [1, 1, 2]})
-    printed = init(tables, *CHURN)
-    dataset, nodes = written()
+    printed = init_tables(tables, *CHURN)
+    dataset, nodes = written_dataset(), written_tables()
     assert dataset["targets"] == {"type": "customers", "any": "orders", "within": "60d"}
     assert {name: table.get("id") for name, table in nodes.items()} == {
         "customers": "customer_id",
@@ -80,10 +67,10 @@ def test_a_sqlite_file_declares_its_keys(folder, tables):
             frame.to_sql(name, database, if_exists="append", index=False)
     before = Path("shop #1.db").read_bytes()
     command("init", "--tables", "shop #1.db", "--time", "orders.placed", *CHURN)
-    assert written()[1]["orders"]["links"] == {"who": "customers", "what": 'odd "name'}
+    assert written_tables()["orders"]["links"] == {"who": "customers", "what": 'odd "name'}
     (path,) = run_plan(plan_of("study.yaml"), "ingest").outputs("ingest")
     from_sqlite = read_graph(path).examples
-    init(tables, *CHURN)
+    init_tables(tables, *CHURN)
     (path,) = run_plan(plan_of("study.yaml"), "ingest").outputs("ingest")
     assert np.array_equal(from_sqlite.labels, read_graph(path).examples.labels)
     assert Path("shop #1.db").read_bytes() == before
@@ -161,9 +148,9 @@ def with_table(name, **columns):
 def test_it_asks_where_it_cannot_tell(folder, tables, change, flags, question, answer):
     if change:
         change(tables)
-    assert question in init(tables, *flags, succeeds=False)
+    assert question in init_tables(tables, *flags, succeeds=False)
     assert not Path("study.yaml").exists()
-    init(tables, *flags, *answer)
+    init_tables(tables, *flags, *answer)
     run_plan(plan_of("study.yaml"), "ingest", "split")
 
 
@@ -180,7 +167,7 @@ def test_it_asks_where_it_cannot_tell(folder, tables, change, flags, question, a
 def test_a_fault_shows_before_the_run(folder, tables, table, column, value, message):
     tables[table][column] = tables[table][column].astype(object)
     tables[table].loc[5, column] = value
-    assert message in init(tables, *CHURN, succeeds=False)
+    assert message in init_tables(tables, *CHURN, succeeds=False)
 
 
 @pytest.mark.parametrize(
@@ -195,15 +182,15 @@ def test_a_fault_shows_before_the_run(folder, tables, table, column, value, mess
 def test_a_flag_that_cannot_be_meant_is_refused(folder, tables, flags, message):
     tables["nothing"] = tables["orders"][:0]
     tables["cancels"] = tables["customers"][["customer_id", "region"]]
-    assert message in init(tables, *flags, succeeds=False)
+    assert message in init_tables(tables, *flags, succeeds=False)
 
 
 def test_what_comes_later_is_no_input(folder, tables):
     tables["agents"] = pd.DataFrame({"agent_id": [1, 2], "years": [3, 4]})
     tables["orders"]["agent_id"] = 1 + tables["orders"].index % 2
     tables["customers"]["last_login"] = 1_900_000_000 + 9 * tables["customers"].customer_id
-    init(tables, *CHURN, "--outcome", "orders.agent_id", "--known-after", "90d")
-    dataset, nodes = written()
+    init_tables(tables, *CHURN, "--outcome", "orders.agent_id", "--known-after", "90d")
+    dataset, nodes = written_dataset(), written_tables()
     assert "agent_id" not in nodes["orders"]["links"]
     assert "last_login" not in nodes["customers"]["features"]
     assert dataset["targets"]["known_after"] == "90d"
@@ -214,8 +201,8 @@ def test_a_log_has_no_key(folder, tables):
     first = tables["orders"].drop_duplicates("customer_id")
     tables["refunds"] = first[["customer_id", "placed", "amount"]]
     tables["tiers"] = tables["orders"][["customer_id", "placed"]].set_axis(["id", "date"], axis=1)
-    init(tables, *CHURN, "--id", "tiers=none", "--link", "tiers.id=customers")
-    nodes = written()[1]
+    init_tables(tables, *CHURN, "--id", "tiers=none", "--link", "tiers.id=customers")
+    nodes = written_tables()
     assert "id" not in nodes["refunds"]
     assert nodes["tiers"]["id"] == "none"
     run_plan(plan_of("study.yaml"), "ingest", "split")
@@ -230,7 +217,7 @@ def test_linked_tables_without_times_are_a_graph(folder):
     pupils["passed"] = classes.level[pupils.class_id].to_numpy() == "high"
     pupils["class_id"] = pupils.class_id.mask(pupils.pupil_id < 3)
     notes = pd.DataFrame({"pupil_id": [5, 5, 6], "mark": [1.5, 1.5, 2.0]})
-    init({"class": classes, "pupils": pupils, "notes": notes}, "--label", "passed")
+    init_tables({"class": classes, "pupils": pupils, "notes": notes}, "--label", "passed")
     study = yaml.safe_load(Path("study.yaml").read_bytes())
     study["experiments"][0]["models"] = ["trees"]
     model = graphmill.fit(study=study, progress=False)
@@ -250,7 +237,7 @@ def test_berka_goes_from_its_raw_files_to_predictions(folder, mirror):
     label = ["--label", "loan.status", "--positive", "B", "--positive", "D"]
     printed = command("init", *places, *label)
     assert "no timestamp of their own: client, disp, district." in printed
-    assert list(written()[0]["leaks"]) == ["order"]  # the loans' own repayments are among them
+    assert list(written_dataset()["leaks"]) == ["order"]  # the loans' own repayments are among them
     assert "477 from 1993-07-05 to 1997-10-07" in printed
     model = graphmill.fit(study="study.yaml", progress=False)
     assert len(model.predictions) == 682

@@ -1,21 +1,16 @@
 """Logs of interactions as they are exported: guests, returns, impressions and typed headers."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from support.commands import graphmill as command
+from support.questions import written_dataset
 
 import graphmill
 
+pytestmark = pytest.mark.usefixtures("folder")
+
 N_ROWS = 1200
-
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def purchases():
@@ -31,17 +26,13 @@ def purchases():
 
 def init(frame, *flags, task="recommend", **keys):
     frame.to_csv("log.csv", index=False)
-    return command("init", "log.csv", "--task", task, "--force", "--out", "s.yaml", *flags, **keys)
-
-
-def dataset():
-    return next(iter(yaml.safe_load(Path("s.yaml").read_text())["datasets"].values()))
+    return command("init", "log.csv", "--task", task, "--force", *flags, **keys)
 
 
 def fit(model="popularity"):
     """Fit one model on the data set that `init` wrote."""
     experiment = {"datasets": ["log"], "models": [model]}
-    study = {"seeds": 1, "datasets": {"log": dataset()}, "experiments": [experiment]}
+    study = {"seeds": 1, "datasets": {"log": written_dataset()}, "experiments": [experiment]}
     return graphmill.fit(study=study, progress=False)
 
 
@@ -58,7 +49,7 @@ def test_a_null_is_no_user_and_no_item(null, task):
     output = init(log, task=task)
     assert "Nodes:    120\n" in output
     assert "edges without an id: 320\n" in output
-    assert dataset()["edges"]["target_type"] == "item"
+    assert written_dataset()["edges"]["target_type"] == "item"
 
 
 def test_a_null_that_a_node_table_lists_is_an_id():
@@ -66,7 +57,7 @@ def test_a_null_that_a_node_table_lists_is_an_id():
     borders = pd.DataFrame({"from": ["NA", "NA", "NA", "ZA"], "to": ["ZA", "BW", "AO", "NULL"]})
     countries.to_csv("countries.csv", index=False)
     borders.to_csv("borders.csv", index=False)
-    output = command("init", "countries.csv", "borders.csv", "--task", "link", "--out", "s.yaml")
+    output = command("init", "countries.csv", "borders.csv", "--task", "link")
     assert "Edges:    3\n" in output
     assert "edges without an id: 1\n" in output
 
@@ -127,7 +118,7 @@ def test_a_binary_attribute_of_the_user_or_the_day_is_not_asked_about():
     log = purchases()
     log = log.assign(premium=log.user.str.len() % 2, weekend=log.date.dt.day_of_week > 4)
     init(log)
-    assert "weight" not in dataset()["edges"]
+    assert "weight" not in written_dataset()["edges"]
 
 
 @pytest.mark.slow
@@ -149,13 +140,26 @@ def test_annotated_headers_are_found(header):
     log = purchases().assign(rating=np.resize([1, 2, 3, 4, 5], N_ROWS))
     log["date"] = 1_700_000_000 + 60 * np.arange(N_ROWS)
     init(log.set_axis(header, axis=1).iloc[:, ::-1])
-    assert [dataset()["edges"][key] for key in ("source", "target", "time", "weight")] == header
-    assert dataset()["task"]["liked"] == 4
+    assert [
+        written_dataset()["edges"][key] for key in ("source", "target", "time", "weight")
+    ] == header
+    assert written_dataset()["task"]["liked"] == 4
 
 
 def test_totals_that_fill_both_endpoints_are_no_edge():
     rows = [[f"u{n % 9}", n % 7, 2, "x"] for n in range(63)] + [["Total", 189, 126, ""]]
     assert "Nodes:    16\n" in init(pd.DataFrame(rows, columns=["user", "item", "plays", "note"]))
+
+
+@pytest.mark.slow
+def test_a_date_in_three_columns_splits_the_log():
+    log = purchases()
+    init(log, task="link")
+    expected = fit().predictions
+    dates = log.pop("date").dt
+    init(log.assign(year=dates.year, month=dates.month, day=dates.day), task="link")
+    assert written_dataset()["edges"]["time"] == "year+month+day"
+    assert fit().predictions == expected
 
 
 def test_a_placeholder_date_is_named():

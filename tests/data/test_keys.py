@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 import yaml
 from support.commands import graphmill as command
+from support.exports import CHURN
 from support.questions import export, first_remedies, init, init_twice, written, written_links
 
 import graphmill
 
-CHURN = ["--any", "orders", "--entity", "customers", "--within", "60d"]
 SHOP_LINKS = {"orders.customer_id=customers"}
 N_CUSTOMERS, N_ORDERS = 80, 600
 
@@ -136,22 +136,24 @@ def test_drop_is_not_advised_for_most_of_the_rows(shop):
     assert "--unknown-nodes drop" not in init_twice(export(shop), *CHURN)
 
 
-def test_virtual_tables_are_not_read(shop):
+@pytest.mark.parametrize("has_extension", [False, True])
+def test_virtual_tables_are_not_read(shop, has_extension):
     shop["notes_log"] = shop["orders"][["customer_id", "placed"]]
     script = """
         CREATE VIRTUAL TABLE notes USING fts5(body);
         CREATE VIRTUAL TABLE places USING rtree(id, low, high);
         INSERT INTO notes VALUES ('late again');
         INSERT INTO places VALUES (1, 0, 1);
-        CREATE TABLE vectors_chunks (customer_id, data);
     """
     path = save_sqlite(script, shop)
     missing_extension = """
+        CREATE TABLE vectors_chunks (customer_id, data);
         PRAGMA writable_schema = ON;
         INSERT INTO sqlite_master VALUES
             ('table', 'vectors', 'vectors', 0, 'CREATE VIRTUAL TABLE vectors USING vec0(a)');
     """
-    save_sqlite(missing_extension, {})
+    if has_extension:
+        save_sqlite(missing_extension, {})
     assert "Not used" not in init(path, *CHURN)
     assert set(written("path")) == {"customers", "orders", "notes_log"}
 
@@ -176,14 +178,15 @@ def test_a_key_to_another_unique_column_is_inferred_from_files(shop, name):
 
 
 @pytest.mark.slow
-def test_a_forecast_follows_a_declared_key_to_another_column(shop, random):
+@pytest.mark.parametrize("name", ["customer_no", "who"])
+def test_a_forecast_follows_a_declared_key_to_another_column(shop, random, name):
     """Only the customers whose number is at most 20 ever order."""
     customers = shop["customers"].assign(customer_no=random.permutation(N_CUSTOMERS) + 1)
     customers["joined"] = pd.Timestamp("2022-12-01")
-    orders = shop["orders"][["placed"]].assign(who=random.integers(1, 21, N_ORDERS))
-    script = """
+    orders = shop["orders"][["placed"]].assign(**{name: random.integers(1, 21, N_ORDERS)})
+    script = f"""
         CREATE TABLE customers (id INTEGER PRIMARY KEY, age, joined, customer_no UNIQUE);
-        CREATE TABLE orders (placed, who REFERENCES customers (Customer_No));
+        CREATE TABLE orders (placed, {name} REFERENCES customers (Customer_No));
     """
     init(save_sqlite(script, {"customers": customers, "orders": orders}), *CHURN)
     model = fit_trees()
@@ -192,7 +195,7 @@ def test_a_forecast_follows_a_declared_key_to_another_column(shop, random):
     assert set(likely) == set(customers.id[customers.customer_no <= 20])
 
     new = pd.DataFrame({"id": [900, 901], "customer_no": [901, 900], "age": 0.5})
-    history = orders[orders.who == 1].assign(who=900)
+    history = orders[orders[name] == 1].assign(**{name: 900})
     scored = model.predict({"customers": new.assign(joined="2022-12-01"), "orders": history})
     assert scored.prediction.astype(int).tolist() == [0, 1]
 

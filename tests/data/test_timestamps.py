@@ -8,38 +8,23 @@ import pandas as pd
 import pytest
 import yaml
 from support.commands import graphmill as command
+from support.exports import CHURN
+from support.questions import init_tables, written_tables
 
 import graphmill
 
+pytestmark = pytest.mark.usefixtures("folder")
+
 START = pd.Timestamp("2022-01-03")
-CHURN = ("--any", "orders", "--entity", "customers", "--within", "60d")
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def days(numbers):
     return START + pd.to_timedelta(np.asarray(numbers), "D")
 
 
-def init(tables, *flags, succeeds=True):
-    Path("export").mkdir(exist_ok=True)
-    for name, frame in tables.items():
-        frame.to_csv(f"export/{name}.csv", index=False)
-    return command("init", "--tables", "export", "--force", *flags, succeeds=succeeds)
-
-
-def inferred():
-    """The node tables of the study that `init` wrote, by their types."""
-    (dataset,) = yaml.safe_load(Path("study.yaml").read_bytes())["datasets"].values()
-    return {table["type"]: table for table in dataset["nodes"]}
-
-
 def fit_trees(tables, *flags, **frames):
     """Fit trees alone on the study that `init` writes. `frames` replace files, with their types."""
-    init(tables, *flags)
+    init_tables(tables, *flags)
     study = yaml.safe_load(Path("study.yaml").read_bytes())
     (dataset,) = study["datasets"].values()
     for table in dataset["nodes"]:
@@ -137,8 +122,8 @@ def test_local_times_beside_zoned_ones_need_their_zone():
     zone = "America/New_York"
     local = tables["payments"].created
     tables["payments"]["created"] = local.dt.tz_localize(zone).dt.tz_convert("UTC")
-    assert "--zone" in init(tables, "--label", "payments.fraud", succeeds=False)
-    assert "not a time zone" in init(
+    assert "--zone" in init_tables(tables, "--label", "payments.fraud", succeeds=False)
+    assert "not a time zone" in init_tables(
         tables, "--label", "payments.fraud", "--zone", "Mars", succeeds=False
     )
     model = fit_trees(tables, "--label", "payments.fraud", "--zone", zone)
@@ -153,10 +138,10 @@ def test_local_times_beside_zoned_ones_need_their_zone():
 def test_a_local_time_among_zoned_ones_needs_its_zone():
     tables = shop()
     tables["orders"]["placed"] = tables["orders"].placed.dt.strftime("%Y-%m-%dT10:%M:07Z")
-    init(tables, *CHURN)
+    init_tables(tables, *CHURN)
     tables["orders"].loc[3, "placed"] = "2023-01-05 10:00:00"
-    assert "row 5" in init(tables, *CHURN, succeeds=False)
-    init(tables, *CHURN, "--zone", "Europe/Paris")
+    assert "row 5" in init_tables(tables, *CHURN, succeeds=False)
+    init_tables(tables, *CHURN, "--zone", "Europe/Paris")
 
 
 @pytest.mark.slow
@@ -234,7 +219,7 @@ def test_the_end_of_a_plan_is_visible_once_it_has_passed(open_end):
     flags = ("--label", "labels.ended", "--within", "0")
     past = labels.assign(ended=np.where(remaining < 0, "yes", "no"))
     assert auc(fit_trees(tables | {"labels": past}, *flags)) > 0.99
-    assert inferred()["plans"]["time"] == "valid_from"
+    assert written_tables()["plans"]["time"] == "valid_from"
     future = labels.assign(ended=np.where(remaining < 100, "yes", "no"))[remaining >= 0]
     assert auc(fit_trees(tables | {"labels": future}, *flags[:3], "100d")) < 0.62
 
@@ -275,7 +260,7 @@ def test_placeholder_timestamps_are_named(table, column, date):
     tables = shop()
     tables[table][column] = tables[table][column].dt.strftime("%Y-%m-%d")
     tables[table].loc[[5, 9], column] = date
-    assert f"row 7, column '{column}' (2 such rows): '{date}'" in init(
+    assert f"row 7, column '{column}' (2 such rows): '{date}'" in init_tables(
         tables, *CHURN, succeeds=False
     )
 
@@ -284,8 +269,8 @@ def test_sparse_early_years_are_no_outliers():
     tables = shop()
     tables["customers"].loc[:3, "joined"] = pd.to_datetime(["1988", "1995", "2001", "2009"])
     tables["orders"].loc[:4, "placed"] = pd.to_datetime(["2003", "2006", "2010", "2014", "2018"])
-    init(tables, *CHURN)
-    assert inferred()["orders"]["time"] == "placed"
+    init_tables(tables, *CHURN)
+    assert written_tables()["orders"]["time"] == "placed"
 
 
 def day_numbers(times):
@@ -312,25 +297,25 @@ def test_day_numbers_of_a_spreadsheet_are_dates(spell):
     tables = shop()
     tables["customers"]["starting_salary"] = 30_000 + 997 * (tables["customers"].customer_id % 9)
     tables["orders"]["listed_on"] = tables["orders"].placed - pd.Timedelta(days=40)
-    expected = init(tables, *CHURN)
+    expected = init_tables(tables, *CHURN)
     assert "listed_on (date)" in expected
     for table, column in ("customers", "joined"), ("orders", "placed"), ("orders", "listed_on"):
         tables[table][column] = spell(tables[table][column])
-    assert init(tables, *CHURN) == expected
+    assert init_tables(tables, *CHURN) == expected
 
 
 @pytest.mark.parametrize("name", ["income_at_signup", "pay_per_month", "salary_from", "purchases"])
 def test_amounts_in_the_range_of_day_numbers_stay_numbers(name):
     tables = shop()
     tables["orders"][name] = 28_000 + 997 * (tables["orders"].index % 25)
-    assert f"{name} (number)" in init(tables, *CHURN)
+    assert f"{name} (number)" in init_tables(tables, *CHURN)
 
 
 def test_day_numbers_under_any_other_name_are_asked_about():
     tables = shop()
     tables["customers"]["cohort"] = day_numbers(tables["customers"].pop("joined"))
-    assert "--time customers.cohort" in init(tables, *CHURN, succeeds=False)
-    init(tables, *CHURN, "--time", "customers.cohort")
+    assert "--time customers.cohort" in init_tables(tables, *CHURN, succeeds=False)
+    init_tables(tables, *CHURN, "--time", "customers.cohort")
 
 
 @pytest.mark.slow
@@ -362,30 +347,73 @@ def test_a_column_of_years_dates_a_table_of_summaries():
     years = tables["orders"].placed.dt.year.rename("year")
     tables["totals"] = tables["orders"].groupby(["customer_id", years]).amount.sum().reset_index()
     tables["bottles"] = pd.DataFrame({"order_id": np.arange(1, 901), "year": 2000 + years % 7})
-    init(tables, *CHURN)
-    assert inferred()["totals"]["time"] == "year"
-    assert inferred().get("bottles", {}).get("time") != "year"
+    init_tables(tables, *CHURN)
+    assert written_tables()["totals"]["time"] == "year"
+    assert written_tables().get("bottles", {}).get("time") != "year"
 
 
 def test_a_month_in_digits_dates_a_table_of_summaries():
     tables = shop()
     months = tables["orders"].placed.dt.strftime("%Y%m").astype(int).rename("month")
     tables["totals"] = tables["orders"].groupby(["customer_id", months]).amount.sum().reset_index()
-    init(tables, *CHURN)
-    assert inferred()["totals"]["time"] == "month"
+    init_tables(tables, *CHURN)
+    assert written_tables()["totals"]["time"] == "month"
+
+
+def in_fields(table, column, *fields):
+    """Replace a date column by its year, month and so on. A field's last word names its part."""
+    dates = table[column].dt
+    parts = {name: getattr(dates, name.split("_")[-1]) for name in fields}
+    return table.drop(columns=column).assign(**parts)
+
+
+@pytest.mark.slow
+def test_a_date_in_three_columns_gives_the_forecast_of_the_same_dates():
+    tables = shop()
+    expected = fit_trees(tables, *CHURN).predict({"orders": tables["orders"]})
+    tables["orders"] = in_fields(
+        tables["orders"], "placed", "order_day", "order_month", "order_year"
+    )
+    model = fit_trees(tables, *CHURN)
+    assert written_tables()["orders"]["time"] == "order_year+order_month+order_day"
+    assert written_tables()["orders"]["features"] == ["amount"]
+    pd.testing.assert_frame_equal(model.predict({"orders": tables["orders"]}), expected)
+
+
+@pytest.mark.parametrize("spelling", [None, "%m", "%B"])
+def test_a_year_and_a_month_are_a_period(spelling):
+    tables = shop()
+    dates = tables["orders"].pop("placed")
+    tables["orders"]["placed"] = dates.dt.strftime("%Y-%m")
+    flags = (*CHURN[:5], "3mo")
+    expected = init_tables(tables, *flags).replace("placed", "year+month")
+    months = dates.dt.strftime(spelling) if spelling else dates.dt.month
+    tables["orders"] = (
+        tables["orders"].drop(columns="placed").assign(year=dates.dt.year, month=months)
+    )
+    assert init_tables(tables, *flags) == expected
+
+
+@pytest.mark.parametrize("prefix", ["birth", "exp"])
+def test_a_birth_or_an_expiry_in_two_columns_is_no_timestamp(prefix):
+    tables = shop()
+    fields = f"{prefix}_year", f"{prefix}_month"
+    tables["customers"] = in_fields(tables["customers"], "joined", *fields)
+    init_tables(tables, *CHURN)
+    assert "time" not in written_tables()["customers"]
 
 
 def test_a_quarter_is_a_date_feature():
     tables = shop()
     tables["orders"]["batch"] = (tables["orders"].placed.dt.to_period("Q") - 2).astype(str)
-    assert "batch (date)" in init(tables, *CHURN)
+    assert "batch (date)" in init_tables(tables, *CHURN)
 
 
 def test_the_last_update_of_an_entity_is_no_timestamp():
     tables = shop()
     tables["customers"]["updated_at"] = tables["customers"].pop("joined") + pd.Timedelta(days=400)
-    init(tables, *CHURN)
-    assert "time" not in inferred()["customers"]
+    init_tables(tables, *CHURN)
+    assert "time" not in written_tables()["customers"]
 
 
 def test_the_dates_of_an_import_are_no_timestamps():
@@ -395,13 +423,17 @@ def test_the_dates_of_an_import_are_no_timestamps():
     tables = {
         name: table.assign(last_update="2024-02-15 04:57:20") for name, table in tables.items()
     }
-    init(tables, *CHURN)
-    assert [table.get("time") for table in inferred().values()] == ["joined", "placed", None]
+    init_tables(tables, *CHURN)
+    assert [table.get("time") for table in written_tables().values()] == ["joined", "placed", None]
+
+
+def test_a_creation_date_after_all_events_is_asked_about():
+    tables = shop()
     tables["customers"]["joined"] = "2024-02-14"
-    question = init(tables, *CHURN, succeeds=False)
+    question = init_tables(tables, *CHURN, succeeds=False)
     assert "customers.joined is later than most rows of orders" in question
     assert "--time customers=none" in question
-    init(tables, *CHURN, "--time", "customers=none")
+    init_tables(tables, *CHURN, "--time", "customers=none")
 
 
 def test_a_customer_does_not_inherit_the_date_on_which_an_agent_was_hired():
@@ -409,8 +441,8 @@ def test_a_customer_does_not_inherit_the_date_on_which_an_agent_was_hired():
     tables["agents"] = pd.DataFrame({"agent_id": [1, 2, 3], "hire_date": days([-900, -500, -40])})
     tables["customers"] = tables["customers"].drop(columns="joined")
     tables["customers"]["agent_id"] = 1 + tables["customers"].customer_id % 3
-    init(tables, *CHURN, "--link", "customers.agent_id=agents")
-    assert inferred()["customers"].get("time") is None
+    init_tables(tables, *CHURN, "--link", "customers.agent_id=agents")
+    assert written_tables()["customers"].get("time") is None
 
 
 @pytest.mark.slow

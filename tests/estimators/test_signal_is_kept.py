@@ -10,15 +10,10 @@ from support.commands import graphmill as command_line
 
 import graphmill
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
 START = pd.Timestamp("2024-01-01")
 TREES = [{"name": "trees", "learning_rate": 0.2, "rounds": 60}]
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def days(numbers):
@@ -162,6 +157,15 @@ def test_refit_learns_a_category_that_appears_after_the_training_period(models):
     assert predicted.probability_yes[0] > 0.8
     assert predicted.probability_yes[1] < 0.2
     assert list(predicted.prediction) == ["yes", "no"]
+
+
+def test_refit_tells_two_late_categories_apart():
+    dataset = orders_with_a_late_channel(np.random.default_rng(0))
+    orders = dataset["nodes"][0]["path"]
+    orders.loc[(orders.channel == "kiosk") & (orders.id % 2 == 0), ["channel", "y"]] = "post", "no"
+    new_orders = NEW_ORDERS.assign(channel=["kiosk", "post"])
+    probabilities = fit(dataset, refit=True).predict({"orders": new_orders}).probability_yes
+    assert probabilities[0] > probabilities[1] + 0.5
 
 
 def nodes_with_a_held_out_group(random):

@@ -11,8 +11,6 @@ import yaml
 from support.commands import graphmill as command
 
 import graphmill
-from graphmill.io.sources import read_table
-from graphmill.settings.tables import TableFile
 
 QUESTION = ("--any", "orders", "--within", "30d")
 UUID = "1b4e28ba-2fa1-11d2-883f-0016d3cca427"
@@ -40,6 +38,14 @@ def orders(tmp_path, monkeypatch):
 
 def init(*flags, succeeds=True):
     return command("init", "--tables", "export", *QUESTION, "--force", *flags, succeeds=succeeds)
+
+
+def read_file(path):
+    # The other tests use only public names, so that they also run against an earlier release.
+    from graphmill.io.sources import read_table
+    from graphmill.settings.files import TableFile
+
+    return read_table(TableFile(path=str(path)))
 
 
 def summary():
@@ -78,6 +84,7 @@ def write_parts(orders, names):
         [f"orders/part-0000{n}-{UUID}-c000.csv" for n in range(3)],
         [f"{year}_orders.csv" for year in (2021, 2022, 2023)],
         [f"orders{n}.csv" for n in (1, 2, 3)],
+        [f"orders_a{letter}.csv" for letter in "abc"],
         [f"orders/part-0000{n}.json" for n in range(3)],
     ],
     ids=lambda names: names[0][:20],
@@ -132,6 +139,13 @@ def test_different_tables_with_numbers_in_their_names_stay_apart(orders):
         Path(f"export/table{number}.csv").write_text(f"x,y{number}\nu{number},v\n")
         Path(f"export/sensor{number}.csv").write_text(f"place,unit\np{number},K\n")
     assert "Not used: level1, level2, sensor1, sensor2, table1, table2\n" in init()
+
+
+def test_tables_of_countries_stay_apart(orders):
+    orders.to_csv("export/orders.csv", index=False)
+    for country in ("at", "au"):
+        Path(f"export/tax_{country}.csv").write_text(f"band,rate\n{country}1,0.2\n")
+    assert "Not used: tax_at, tax_au\n" in init()
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "feather", "arrows"])
@@ -243,12 +257,12 @@ def test_lines_of_a_quoted_cell_are_not_taken_for_a_trailer(tmp_path):
     pd.DataFrame({"id": [1, 2, 3], "body": bodies}).to_csv(path, index=False)
     for trailer in ("", "(3 rows)\n"):
         path.write_text(path.read_text() + trailer)
-        assert read_table(TableFile(path=str(path)))["body"].cells.to_pylist() == bodies
+        assert read_file(path)["body"].cells.to_pylist() == bodies
 
 
 def test_a_first_row_with_a_missing_number_is_not_taken_for_the_header(tmp_path):
     (path := tmp_path / "people.csv").write_text("name,,age\nann,x,NA\nbob,y,30\ncy,z,40\n")
-    assert read_table(TableFile(path=str(path)))["name"].cells.to_pylist() == ["ann", "bob", "cy"]
+    assert read_file(path)["name"].cells.to_pylist() == ["ann", "bob", "cy"]
 
 
 def test_parts_may_have_trailing_delimiters(orders):

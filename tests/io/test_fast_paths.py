@@ -11,7 +11,7 @@ from graphmill.io.dates import parse_days
 from graphmill.io.numbers import parse_with_notation
 from graphmill.io.sources import read_table
 from graphmill.io.typed import table_from_columns
-from graphmill.settings.tables import TableFile
+from graphmill.settings.files import TableFile
 
 
 def column_of(values):

@@ -14,7 +14,7 @@ from graphmill import GraphmillError
 from graphmill.io.dates import parse_days
 from graphmill.io.sources import read_table
 from graphmill.io.times import read_times, time_column
-from graphmill.settings.tables import TableFile
+from graphmill.settings.files import TableFile
 
 pytestmark = pytest.mark.usefixtures("folder")
 

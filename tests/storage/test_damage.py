@@ -17,7 +17,7 @@ from support.trials import training_job
 from graphmill.errors import GraphmillError
 from graphmill.io.integrity import check_archive
 from graphmill.io.sources import read_table
-from graphmill.settings.tables import TableFile
+from graphmill.settings.files import TableFile
 from graphmill.storage.artifact import Artifact, write_artifact
 
 

@@ -18,11 +18,10 @@ class TrainingStartedError(Exception):
 
 
 @pytest.fixture(autouse=True)
-def stop_before_training(tmp_path, monkeypatch):
+def stop_before_training(folder, monkeypatch):
     def stop(job):
         raise TrainingStartedError
 
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("graphmill.train.run", stop)
 
 
@@ -52,8 +51,19 @@ def one_user_of_all_items(n_items):
     return (pd.DataFrame({"user": users, "item": items}),), {"task": "recommend"}
 
 
+def orders_of(n_customers):
+    random = np.random.default_rng(0)
+    days = pd.to_timedelta(random.integers(720, size=200_000), "D")
+    ids = np.arange(n_customers)
+    customers = pd.DataFrame({"customer_id": ids, "age": ids % 50})
+    orders = pd.DataFrame({"customer_id": random.integers(n_customers, size=200_000)})
+    tables = {"customers": customers, "orders": orders.assign(date=pd.Timestamp("2022") + days)}
+    return (tables,), {"any": "orders", "within": "30d"}
+
+
 @pytest.mark.parametrize(
-    ("make", "size"), [(many_classes, 100_000), (one_user_of_all_items, 200_000)]
+    ("make", "size"),
+    [(many_classes, 100_000), (one_user_of_all_items, 200_000), (orders_of, 60_000)],
 )
 def test_a_limit_that_cannot_be_met_is_refused_with_one_that_is_accepted(make, size):
     tables, keys = make(size)
@@ -72,13 +82,8 @@ def test_trees_give_up_the_labels_of_many_classes_only_under_a_tight_limit():
 
 
 def test_a_network_whose_export_would_exceed_the_limit_is_not_trained():
-    random = np.random.default_rng(0)
-    days = pd.to_timedelta(random.integers(720, size=200_000), "D")
-    customers = pd.DataFrame({"customer_id": range(20_000), "age": np.arange(20_000) % 50})
-    orders = pd.DataFrame({"customer_id": random.integers(20_000, size=200_000)})
-    tables = {"customers": customers, "orders": orders.assign(date=pd.Timestamp("2022") + days)}
-    keys = {"any": "orders", "within": "30d"}
-    tight, ample = (plan(tables, **keys, time_limit=limit) for limit in (40, 3000))
+    tables, keys = orders_of(20_000)
+    tight, ample = (plan(*tables, **keys, time_limit=limit) for limit in (40, 3000))
     assert tight["sage history"]["skip_reason"]
     assert not tight["trees boosted"]["skip_reason"]
     assert sum(member["export_seconds"] for member in tight.values()) < 20

@@ -1,11 +1,9 @@
 """Exports with a known truth, and what `init` and a run of trees make of them."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
-import yaml
 from support.commands import graphmill as command
+from support.questions import export, written_dataset
 
 import graphmill
 
@@ -52,14 +50,12 @@ def random_edges(n, n_edges, seed=0):
 
 def init(tables, *flags):
     """Write the tables and run `init`. Returns its output, and the study's data set."""
-    Path("export").mkdir(exist_ok=True)
-    for name, frame in tables.items():
-        frame.to_csv(f"export/{name}.csv", index=False)
+    export(tables)
     paths = (
         [f"export/{name}.csv" for name in tables] if "edges" in tables else ["--tables", "export"]
     )
     output = command("init", *paths, *flags, "--force")
-    return output, next(iter(yaml.safe_load(Path("study.yaml").read_text())["datasets"].values()))
+    return output, written_dataset()
 
 
 def inputs_of(entry):

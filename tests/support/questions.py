@@ -22,6 +22,11 @@ def init(source, *flags, succeeds=True):
     return graphmill("init", "--tables", source, "--force", *flags, succeeds=succeeds)
 
 
+def init_tables(tables, *flags, succeeds=True):
+    """Export frames by their names, and run `init` on that folder."""
+    return init(export(tables), *flags, succeeds=succeeds)
+
+
 def first_remedies(output):
     """Return the first flag that each question suggests, as the words to paste."""
     questions = re.split(r"\n\d+\. ", output[output.rindex("Error: ") :])
@@ -41,9 +46,14 @@ def written_dataset():
     return dataset
 
 
+def written_tables():
+    """Return the written study's node tables by their types."""
+    return {table["type"]: table for table in written_dataset()["nodes"]}
+
+
 def written(key):
     """Return a setting of the written study, for each table that has it."""
-    return {table["type"]: table[key] for table in written_dataset()["nodes"] if key in table}
+    return {name: table[key] for name, table in written_tables().items() if key in table}
 
 
 def written_links():

@@ -10,12 +10,7 @@ from support.commands import graphmill as command
 
 import graphmill
 
-pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
 
 def reactions(n_graphs, seed):
@@ -34,6 +29,19 @@ def reactions(n_graphs, seed):
 
 def r2(predictions, labels):
     return 1 - np.mean((np.array(predictions) - np.array(labels)) ** 2) / np.var(labels)
+
+
+def test_a_study_uses_the_graph_columns_by_default():
+    nodes, edges, graphs = reactions(400, 0)
+    dataset = {
+        "nodes": {"path": nodes, "graph": "graph"},
+        "edges": {"path": edges},
+        "task": "graph",
+    }
+    dataset["graphs"] = {"path": graphs, "id": "graph", "label": "rate", "label_kind": "regression"}
+    experiment = {"datasets": ["rate"], "models": ["trees"]}
+    study = {"seeds": 1, "datasets": {"rate": dataset}, "experiments": [experiment]}
+    assert graphmill.fit(study=study, progress=False).leaderboard.test[0] > 0.9
 
 
 @pytest.mark.parametrize("name", ["trees", "gin"])
