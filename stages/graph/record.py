@@ -188,6 +188,12 @@ class Adjacency:
         return 0 if self.features is None else self.features.shape[1]
 
     @cached_property
+    def degrees(self) -> np.ndarray:
+        """The number of each node's edges, incoming and outgoing: (n,)."""
+        out_degrees = np.bincount(self.indices, minlength=self.n_nodes) if self.directed else 0
+        return np.diff(self.indptr) + out_degrees
+
+    @cached_property
     def weighted_degrees(self) -> np.ndarray:
         """The weighted in-degree of each node: (n,) float32."""
         if self.weights is None:

@@ -20,6 +20,7 @@ from ..io.arrays import TEXT
 from ..io.ids import id_order
 from ..io.table import Table, quoted
 from ..io.times import format_time, read_times
+from ..sampling.degrees import degrees_of
 from ..storage.models import StoredModel
 from .predictor import Predictor, Query, RawOutputs, indices_of
 
@@ -71,10 +72,13 @@ class ForecastPredictor(Predictor):
             log.info("Predicting as of %s, after the latest row. `at` sets another time.", text)
         names = example_names(database, examples)
         distinct, inverse = np.unique(examples, return_inverse=True)
-        values = self.restored.predict_on(_as_of(database, cutoff), distinct).vectors[inverse]
-        return RawOutputs(
-            {name: names[name] for name in names.column_names if name != "row"}, values
-        )
+        view = _as_of(database, cutoff)
+        values = self.restored.predict_on(view, distinct).vectors[inverse]
+        identifiers = {name: names[name] for name in names.column_names if name != "row"}
+        # In a forecast, only the width of a regression's interval depends on the degree.
+        is_regression = self.restored.objective.kind == "regression"
+        degrees = degrees_of(view, examples) if is_regression else None
+        return RawOutputs(identifiers, values, degrees)
 
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
         """With `targets` the ids are those of entities, and otherwise those of example rows."""

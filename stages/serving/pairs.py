@@ -1,6 +1,7 @@
 """The predictor of node pairs."""
 
 import logging
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -8,7 +9,9 @@ import pyarrow as pa
 import torch
 
 from ..data.new_tables import NewTables, Pairs, read_pairs
+from ..graph.flatten import all_edges
 from ..io.ids import NO_IDS, lookup
+from ..sampling.degrees import degrees_of
 from ..storage.models import EmbeddingIndex
 from ..tasks.pairs import pair_outputs
 from .predictor import Query, RawOutputs
@@ -34,14 +37,16 @@ class PairPredictor(StaticPredictor):
         ]
         is_unknown = np.column_stack(indices) < 0
         can_add_nodes = not (restored.missing_graph or restored.refusal)
+        degrees: np.ndarray | None
         if new.has_rows or (is_unknown.any() and can_add_nodes):
-            values, is_unknown = self._score_on_new_graph(new, join, pairs, index.types)
+            values, degrees, is_unknown = self._score_on_new_graph(new, join, pairs, index.types)
         else:
             _refuse_unknown(pairs, is_unknown, index.types)
             nodes = np.column_stack(indices) + [end.start for end in index.ranges]
             values = pair_outputs(
                 restored.stored_outputs, nodes, pairs.features, relation.symmetric
             )
+            degrees = None if restored.missing_graph else self._stored_degrees[nodes].min(axis=1)
         new_node = is_unknown.any(axis=1)
         if new_node.any():
             log.warning(
@@ -50,12 +55,17 @@ class PairPredictor(StaticPredictor):
                 f"{new_node.sum():,}",
             )
         source, target = (column.cells for column in pairs.endpoints)
-        return RawOutputs({"source": source, "target": target, "new_node": new_node}, values)
+        identifiers = {"source": source, "target": target, "new_node": new_node}
+        return RawOutputs(identifiers, values, degrees)
+
+    @cached_property
+    def _stored_degrees(self) -> np.ndarray:
+        return all_edges(self.graph).degrees
 
     def _score_on_new_graph(
         self, new: NewTables, join: bool | None, pairs: Pairs, types: list[str]
-    ) -> tuple[torch.Tensor, np.ndarray]:
-        """Return the pairs' outputs, and the (k, 2) mask of the ids that only the pairs name."""
+    ) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
+        """Return the pairs' outputs and degrees, and the (k, 2) mask of ids in no other table."""
         endpoints = list(zip(types, pairs.endpoints, strict=True))
         required_ids = dict.fromkeys(types, NO_IDS)
         for name, column in endpoints:
@@ -70,9 +80,10 @@ class PairPredictor(StaticPredictor):
         if self.task.ranks and not self.restored.estimator.uses_only_endpoint_vectors:
             nodes = np.arange(len(graph.types))
         symmetric = graph.relations[str(self.restored.metadata.relation)].symmetric
-        outputs = self.restored.predict(graph, nodes)
+        view = self.restored.view(graph)
+        outputs = self.restored.predict_on(view, nodes)
         values = pair_outputs(outputs, nodes.searchsorted(numbers), pairs.features, symmetric)
-        return values, built.isolated[numbers]
+        return values, degrees_of(view, numbers), built.isolated[numbers]
 
 
 def _refuse_unknown(pairs: Pairs, is_unknown: np.ndarray, types: list[str]) -> None:

@@ -39,10 +39,15 @@ class Query(NamedTuple):
 
 
 class RawOutputs(NamedTuple):
-    """An estimator's uncalibrated (k, width) outputs, and the columns that identify their rows."""
+    """An estimator's uncalibrated (k, width) outputs, and the columns that identify their rows.
+
+    The calibration and the intervals depend on the (k,) `degrees`. They are the `degrees_of` the
+    nodes, pairs or timed examples, or the numbers of nodes of whole graphs.
+    """
 
     identifiers: dict[str, pa.Array | np.ndarray]
     values: torch.Tensor
+    degrees: np.ndarray | None = None
 
 
 class Predictor(ABC):
@@ -62,7 +67,7 @@ class Predictor(ABC):
     @torch.no_grad()
     def predict(self, new: NewTables, query: Query) -> pa.Table:
         """Predict for each listed node, graph, pair or example."""
-        identifiers, values = self.outputs(new, query)
+        identifiers, values, _ = self.outputs(new, query)
         if not values.isfinite().all():
             raise GraphmillError(
                 "The model's outputs overflow. Check for weights or features far larger than "

@@ -16,6 +16,7 @@ from ..graph.flatten import node_identifiers
 from ..graph.view import View
 from ..io.ids import id_order
 from ..io.sources import read_table
+from ..sampling.degrees import degrees_of
 from ..settings.schema import GraphTable
 from ..storage.models import StoredModel
 from ..tasks.graph import graph_outputs
@@ -132,7 +133,9 @@ class NodePredictor(StaticPredictor):
         nodes = nodes[id_order(identifiers["id"].take(nodes).combine_chunks())]
         nodes = nodes[graph.types[nodes].argsort(kind="stable")]
         columns = {name: identifiers[name].take(nodes) for name in identifiers.column_names}
-        return RawOutputs(columns, self.restored.predict(graph, nodes).vectors)
+        view = self.restored.view(graph)
+        values = self.restored.predict_on(view, nodes).vectors
+        return RawOutputs(columns, values, degrees_of(view, nodes))
 
     def _edges_list_nodes(self, new: NewTables) -> bool:
         """Check whether the nodes that only the edges name get predictions too."""
@@ -154,7 +157,8 @@ class GraphPredictor(StaticPredictor):
             raise GraphmillError("Give the graphs' `nodes`, with their column of graph ids.")
         outputs = self.restored.predict(graph, np.arange(len(graph.types)))
         values = graph_outputs(outputs, graph.collection.graph_index)
-        return RawOutputs({"id": graph.collection.graphs.ids}, values)
+        sizes = np.bincount(graph.collection.graph_index)
+        return RawOutputs({"id": graph.collection.graphs.ids}, values, sizes)
 
 
 def refuse_time(at: str | None) -> None:
