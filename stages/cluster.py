@@ -1,15 +1,14 @@
 """Stage: partition a view's nodes, and record the cut and the balance."""
 
-import logging
-
 import numpy as np
 
+from .logs import get_logger
 from .runner.transforming import apply_transform
 from .storage.artifact import write_artifact
 from .study.job import Job
 from .study.job_settings import TransformSettings
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job[TransformSettings]) -> None:

@@ -9,6 +9,7 @@ import pooch
 
 from .errors import GraphmillError
 from .io.integrity import is_broken_archive
+from .logs import get_logger
 from .storage.artifact import write_artifact
 from .study.job import QUIET, Job
 from .study.job_settings import DownloadSettings
@@ -16,7 +17,7 @@ from .study.job_settings import DownloadSettings
 N_RETRIES = 2
 TIMEOUT_SECONDS = 30
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job[DownloadSettings]) -> None:

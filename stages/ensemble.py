@@ -1,18 +1,18 @@
 """Stage: fit a weighted ensemble of a data set's runs, seed by seed, from their stored outputs."""
 
-import logging
 from dataclasses import replace
 
 from .errors import GraphmillError
 from .estimators.base import Context, FittedMember, State
 from .estimators.trial import Trial, searched_settings
 from .estimators.winner import ALL_DIVERGED
+from .logs import get_logger
 from .settings.method import TrialSettings
 from .storage.runs import Run, SeedRun, member_name, read_run, write_run
 from .study.job import Job
 from .study.job_settings import EnsembleSettings
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job[EnsembleSettings]) -> None:

@@ -1,6 +1,5 @@
 """Stage: apply a problem's winner to the graph, and save it with its predictions."""
 
-import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +23,7 @@ from .graph.record import Graph, Role
 from .graph.view import WHOLE_VIEW, View
 from .io.atomic import replacing
 from .io.writing import write_csv, write_parquet
+from .logs import get_logger
 from .settings.task import Level, capabilities
 from .storage.artifact import Artifact, select_group
 from .storage.models import EmbeddingIndex, ModelMetadata, StoredModel, write_model
@@ -37,7 +37,7 @@ from .tasks.base import BaseTask, LabelledTask, Outputs
 from .tasks.objectives.base import EmbeddingObjective
 from .tasks.objectives.kinds import LabelledObjective, Objective, serialise_objective
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class Refit(NamedTuple):

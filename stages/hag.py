@@ -1,14 +1,13 @@
 """Stage: search a view for partial sums that several nodes can share."""
 
-import logging
-
+from .logs import get_logger
 from .runner.transforming import apply_transform
 from .storage.artifact import write_artifact
 from .study.job import Job
 from .study.job_settings import TransformSettings
 from .transforms.hag import additions
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job[TransformSettings]) -> None:

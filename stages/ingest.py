@@ -1,6 +1,5 @@
 """Stage: read a data set in its own format and write the canonical graph.h5."""
 
-import logging
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
@@ -9,12 +8,13 @@ from .errors import GraphmillError
 from .graph.build import with_warnings
 from .io.integrity import check_archive, part_files, sha256_of
 from .io.sources import NO_SOURCES, Sources
+from .logs import get_logger
 from .storage.artifact import Artifact
 from .storage.graphs import write_graph
 from .study.job import Job
 from .study.job_settings import IngestSettings
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job[IngestSettings], sources: Sources = NO_SOURCES) -> None:

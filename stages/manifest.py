@@ -1,13 +1,13 @@
 """Stage: store which runs a study consists of, so that its report needs nothing else."""
 
 import json
-import logging
 
 from .io.atomic import replacing
+from .logs import get_logger
 from .study.job import Job
 from .study.job_settings import ManifestSettings
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job[ManifestSettings]) -> None:

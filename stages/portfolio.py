@@ -4,7 +4,6 @@ Each estimator estimates its own cost from a profile of the data, and adapts its
 `time_limit` that is too short even for the first member is refused.
 """
 
-import logging
 import math
 import time
 from dataclasses import replace
@@ -19,6 +18,7 @@ from .estimators.ensemble import MAX_EXAMPLES as MAX_BLENDED_EXAMPLES
 from .estimators.registry import estimator_class
 from .graph.record import Role
 from .graph.view import WHOLE_VIEW, whole_view
+from .logs import get_logger
 from .ops.cpu.random import key_of
 from .sampling import temporal
 from .sampling.base import SamplerInput
@@ -47,7 +47,7 @@ MAX_EXPORT_FRACTION = 0.45
 # Starting the jobs and writing the report take about this long, whatever the data.
 FIXED_SECONDS = 10
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job[PortfolioSettings]) -> None:

@@ -5,17 +5,17 @@ added features matter, the choices are made again (`Trial.revalidate`).
 The members of an ensemble are divided among the stage's shards.
 """
 
-import logging
 import time
 
 from .estimators.winner import Candidates, FittedSeed
+from .logs import get_logger
 from .storage.artifact import Arrays, add_prefix, write_artifact
 from .storage.runs import SINGLE_MODEL
 from .study import clock
 from .study.job import Job
 from .study.job_settings import RefitSettings
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job[RefitSettings]) -> None:

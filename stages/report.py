@@ -1,9 +1,9 @@
 """Stage: write a study's page and tables, from its manifest and its runs."""
 
-import logging
 from pathlib import Path
 
 from .io.writing import write_csv
+from .logs import get_logger
 from .reporting.advice import warning_on_constant
 from .reporting.claims import write_ledger
 from .reporting.exports import find_departures, find_exports, find_lists
@@ -15,7 +15,7 @@ from .settings.manifest import read_manifest
 from .study import paths
 from .study.job import Job
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job) -> None:

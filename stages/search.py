@@ -3,7 +3,6 @@
 The trials so far are stored after each one, and an interrupted job resumes from them.
 """
 
-import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import numpy as np
 from .errors import GraphmillError
 from .estimators.base import Context
 from .estimators.trial import Trial
+from .logs import get_logger
 from .ops.stopwatch import stopwatch
 from .storage.artifact import Artifact, write_artifact
 from .storage.runs import SearchResult, SearchTrial
@@ -25,7 +25,7 @@ from .training.search import TrialResult, next_trial, ranked_candidates, winner
 FIRST_SEED = 1_000_000
 N_TIMINGS = 3
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job[SearchSettings]) -> None:

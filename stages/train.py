@@ -5,7 +5,6 @@ run of the same configuration with another number of seeds, or from what an inte
 A seed that was interrupted resumes from its checkpoint.
 """
 
-import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +16,7 @@ from numba import get_num_threads
 from .errors import GraphmillError
 from .estimators.base import Context, NotApplicableError
 from .estimators.trial import Trial
+from .logs import get_logger
 from .runner.workers import run_in_workers
 from .settings.method import Method
 from .storage.artifact import Artifact, Metadata
@@ -32,7 +32,7 @@ from .training.description import describe
 from .training.devices import choose_device
 from .training.distributed import ProcessGroup, is_worker, join_process_group
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def run(job: Job[TrainSettings]) -> None:

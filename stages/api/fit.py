@@ -1,6 +1,5 @@
 """`graphmill.fit`: from tables, a graph or a study to a model, in the caller's process."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +12,9 @@ from ..data.examples import identifying_keys
 from ..errors import GraphmillError
 from ..graph.database import Database
 from ..io.table import Column
+from ..logs import filtering_log, get_logger, warnings_once
 from ..reporting.report import load_report
 from ..runner.in_process import Progress, run_in_process
-from ..runner.relay import filtering_log, warnings_once
 from ..runner.workspace import workspace
 from ..schema.infer import InputTables, infer_schema
 from ..schema.options import InitOptions
@@ -31,7 +30,7 @@ from .model import Model
 from .new_study import new_study
 from .setting_names import argument_formatter, translating_errors
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def fit(
@@ -184,7 +183,7 @@ def _run(study: Study, folder: Path, inputs: Inputs, progress: bool, writes_repo
     results = Results(
         report.leaderboard, predictions, embeddings, report.page, inputs.library or ARROW
     )
-    return Model(replace(stored, results=results), study.device)
+    return Model(replace(stored, results=results), "cuda" if study.device == "cuda" else "cpu")
 
 
 def _callers_columns(model: StoredModel, schema: Any, inputs: Inputs) -> dict[str, Column | None]:

@@ -43,8 +43,9 @@ Quotes = Annotated[
     bool | None,
     typer.Option(help="Whether quotes enclose cells, if it is ambiguous.", show_default=False),
 ]
-
-
+Device = Annotated[
+    str | None, flag("The device to predict on. The default is cpu.", "cpu|cuda|auto")
+]
 At = Annotated[str | None, flag("For a forecast: the cut-off time of the prediction.", "TIME")]
 
 

@@ -1,6 +1,5 @@
 """Converting networkx, scipy and PyG graphs to tables, without importing networkx or PyG."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from ..errors import GraphmillError
 from ..io.networks import edge_columns, node_columns
 from ..io.typed import table_from_columns
 from ..io.vocabulary import ID_LIKE, ROW_COUNTER, names_matching
+from ..logs import get_logger
 from ..schema.options import LABEL_OPTIONS, TASK_OPTIONS, TASKS
 from ..settings.schema import Schema
 from ..settings.tables import EdgeTable, NodeTable
@@ -27,7 +27,7 @@ ONE_NODE_TYPE = (
 
 Columns = dict[str, Any]
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class GraphTables(NamedTuple):

@@ -14,9 +14,10 @@ from ..errors import GraphmillError, unknown
 from ..graph.record import Graph
 from ..io.atomic import replacing
 from ..io.table import Column
-from ..runner.in_process import as_in_a_job
+from ..serving.calls import call_context
 from ..serving.loading import build_predictor
 from ..serving.predictor import Predictor, Query
+from ..settings.method import Device
 from ..settings.strict import Strict, parse_settings
 from ..settings.task import Level
 from ..storage.models import Results, StoredModel, read_model, write_model
@@ -26,7 +27,17 @@ from .setting_names import argument_formatter, translating_errors
 
 # One table, a list of them, or a dict of them by type.
 OneOrMoreTables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
-ARGUMENTS = (*ReadOptions.model_fields, "nodes", "edges", "pairs", "graphs", "ids", "join", "at")
+ARGUMENTS = (
+    *ReadOptions.model_fields,
+    "nodes",
+    "edges",
+    "pairs",
+    "graphs",
+    "ids",
+    "join",
+    "at",
+    "device",
+)
 
 
 def _as_texts(values: Any) -> list[str]:
@@ -51,9 +62,12 @@ class Request(Strict):
 
 
 class Model:
-    """A fitted model, from `graphmill.fit` or `graphmill.load`. It predicts in memory."""
+    """A fitted model, from `graphmill.fit` or `graphmill.load`. It predicts in memory.
 
-    def __init__(self, stored: StoredModel, device: str = "auto") -> None:
+    Its methods may run concurrently in several threads, and in a forked child process.
+    """
+
+    def __init__(self, stored: StoredModel, device: str = "cpu") -> None:
         self._stored = stored
         self._device = device
 
@@ -252,12 +266,14 @@ class Model:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        with as_in_a_job():
-            return build_predictor(self._stored, self._device)
+        return build_predictor(self._stored, self._device)
 
     @contextmanager
     def _serving(self) -> Iterator[Predictor]:
-        with as_in_a_job(), translating_errors(argument_formatter(ARGUMENTS)):
+        with (
+            translating_errors(argument_formatter(ARGUMENTS)),
+            call_context(self._predictor.device),
+        ):
             yield self._predictor
 
     @property
@@ -288,16 +304,17 @@ class Model:
         return inputs.column(path, _id_column(graph, name, new.options))
 
 
-def load(path: str | Path) -> Model:
+def load(path: str | Path, device: Device = "cpu") -> Model:
     """Open a model that `Model.save` or `graphmill run` wrote, and prepare it for predicting.
 
     Args:
         path: The file, usually model.h5.
+        device: `cpu`, `cuda`, or `auto` for a GPU if there is one.
 
     Example:
         >>> graphmill.load("model.h5").predict(new_nodes, new_edges)
     """
-    model = Model(read_model(absolute(path)))
+    model = Model(read_model(absolute(path)), device)
     with model._serving():
         return model
 

@@ -53,6 +53,7 @@ def predict(
     sheet: flags.Sheet = None,
     edge_sheet: flags.EdgeSheet = None,
     quotes: flags.Quotes = None,
+    device: flags.Device = None,
     join: Annotated[
         bool | None,
         typer.Option(
@@ -101,6 +102,7 @@ def update(
     sheet: flags.Sheet = None,
     edge_sheet: flags.EdgeSheet = None,
     quotes: flags.Quotes = None,
+    device: flags.Device = None,
 ) -> None:
     """Add new rows to a saved model's stored graph, without training."""
     from ..storage.models import write_model
@@ -111,24 +113,33 @@ def update(
         print(f"Wrote {out or model}.", file=sys.stderr)
 
 
+def load_predictor(model: Path, context: typer.Context) -> "Predictor":
+    """Build a saved model's predictor, whose calls last until the command ends."""
+    from ..serving.calls import call_context
+    from ..serving.loading import build_predictor
+    from ..storage.models import read_model
+
+    predictor = build_predictor(read_model(model), context.params.get("device") or "cpu")
+    context.with_resource(call_context(predictor.device))
+    return predictor
+
+
 def load_request(model: Path, context: typer.Context) -> tuple["Predictor", "NewTables"]:
     """Build a saved model's predictor, and the description of the tables that the flags name."""
     from ..data.new_tables import NewTables, ReadOptions
-    from ..serving.loading import build_predictor
-    from ..storage.models import read_model
     from .predict import parse_tables
 
-    stored = read_model(model)
+    predictor = load_predictor(model, context)
     values = context.params
     new = NewTables(
-        parse_tables(values["nodes"], stored.graph),
-        parse_tables(values["edges"], stored.graph),
+        parse_tables(values["nodes"], predictor.graph),
+        parse_tables(values["edges"], predictor.graph),
         values.get("pairs"),
         values["feature_file"] or [],
         ReadOptions(**{key: values.get(key) for key in ReadOptions.model_fields}),
         graphs=values.get("graphs"),
     )
-    return build_predictor(stored), new
+    return predictor, new
 
 
 def recommend(
@@ -149,6 +160,7 @@ def recommend(
     encoding: flags.Encoding = None,
     decimal: flags.Decimal = None,
     date_format: flags.DateFormat = None,
+    device: flags.Device = None,
 ) -> None:
     """Print recommendations as CSV: for --user and --item, or else for the new tables' ids."""
     from ..io.writing import stream_csv
@@ -167,12 +179,11 @@ def explain(
     k: Annotated[
         int, typer.Option("-k", min=1, help="The maximum number of attributions for each node.")
     ] = 10,
+    device: flags.Device = None,
 ) -> None:
     """Print the columns, neighbours and tables that contribute most to a prediction, as CSV."""
     from ..io.writing import stream_csv
-    from ..serving.loading import build_predictor
-    from ..storage.models import read_model
 
     with messages_with_flags(context):
-        attributions = build_predictor(read_model(model)).explain(id, k, at)
+        attributions = load_predictor(model, context).explain(id, k, at)
     stream_csv(sys.stdout.buffer, attributions)

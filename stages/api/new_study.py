@@ -1,6 +1,5 @@
 """The study for an inferred schema: the dictionary that `fit` runs and `init` writes as YAML."""
 
-import logging
 import re
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from ..audit.exclusion import audited_schema
 from ..data.tables import primary_key
 from ..errors import GraphmillError
 from ..graph.record import Graph
+from ..logs import get_logger
 from ..schema.options import TASKS, InitOptions
 from ..schema.result import InferredSchema, InferredTable
 from ..settings.audit import HeldOut
@@ -18,7 +18,7 @@ from ..settings.task import EDGE_FRACTIONS, SplitSettings
 RANDOM_SPLIT_FRACTIONS = {"train": 0.6, "validation": 0.2}
 LEADING_KEYS = ("path", "type", "id", "source", "target")
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class AuditedStudy(NamedTuple):

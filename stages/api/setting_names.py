@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from ..errors import GraphmillError
-from ..runner.relay import filtering_log, warnings_once
+from ..logs import filtering_log, warnings_once
 
 # A user's own text is in quotes, so backticks within quotes are not the library's.
 SETTING = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|`(?P<key>[\w.]+)(?:: (?P<value>[^`]+))?`""")

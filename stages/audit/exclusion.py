@@ -1,6 +1,5 @@
 """Acting on the audit's findings: what is not trusted is excluded, or refused if it is explicit."""
 
-import logging
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
@@ -13,6 +12,7 @@ from ..graph.audit import AuditResult
 from ..graph.record import Graph
 from ..io.sources import Sources
 from ..io.vocabulary import normalise_name
+from ..logs import get_logger
 from ..schema.result import InferredSchema, InferredTable
 from ..settings.audit import AuditSettings, HeldOut
 from ..settings.files import TableFile
@@ -23,7 +23,7 @@ from .findings import DUPLICATES, Audit, audit
 from .matrices import column_name, matrix_findings, matrix_width, without_columns
 from .tables import GRAPHS, Finding, Tables
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def audited_graph(schema: Schema, held_out: HeldOut, sources: Sources) -> Graph:

@@ -1,6 +1,5 @@
 """Splitting a disjoint union of graphs into a collection, by the node table's graph ids."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from ..graph.encoding import Encoding
 from ..graph.record import Collection, Graph, Nodes
 from ..io.ids import index_of, require_ids, sorted_unique
 from ..io.table import Column, Table, quoted
+from ..logs import get_logger
 from ..settings.files import TableFile
 from ..settings.schema import GraphTable
 from ..settings.tables import NodeTable
@@ -23,7 +23,7 @@ from .numbering import Numbering
 # The settings of a file's format, which a model keeps to read new tables.
 FILE_KEYS = set(TableFile.model_fields) - {"path"}
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def as_collection(

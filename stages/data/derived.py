@@ -4,7 +4,6 @@ There is an example for each entity and cut-off t. Its label is an aggregate of 
 in the window [t, t + within).
 """
 
-import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..io.limits import require_memory
 from ..io.numbers import parse_numbers
 from ..io.periods import add_months
 from ..io.times import format_time
+from ..logs import get_logger
 from ..settings.schema import DerivedTargets
 from ..settings.times import DAY, calendar_months, ticks
 from .labels import BINARY_CLASSES
@@ -35,7 +35,7 @@ BYTES_PER_EXAMPLE = 400
 # At most this fraction of the rows can be taken for outliers at the end of the data.
 OUTLIER_FRACTION = 0.01
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def derived_targets(

@@ -1,6 +1,5 @@
 """A table's feature columns: choosing their kinds, fitting their encoders, and encoding them."""
 
-import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -15,10 +14,11 @@ from ..graph.encoding import Encoding
 from ..io.limits import require_memory
 from ..io.table import Table, blank_table
 from ..io.vocabulary import normalise_name
+from ..logs import get_logger
 from ..settings.tables import Kind
 from .column_checks import why_unusable
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def default_features(

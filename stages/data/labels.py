@@ -20,6 +20,7 @@ from ..io.lists import flatten_lists
 from ..io.numbers import holds_only_numbers, holds_quantities, parse_booleans, parse_numbers
 from ..io.table import ITEM_SEPARATOR, Column, Table, quoted
 from ..io.typed import is_categorical
+from ..logs import Logger, get_logger
 from ..settings.tables import COLUMN_SPLIT, Kind, LabelledTable
 
 ROLE_PATTERNS = {
@@ -39,7 +40,8 @@ MISSING_LABELS = (
 # Labels up to this length may differ by case alone, as the symbols Co and CO do.
 SYMBOL_LENGTH = 2
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
+AnyLogger = Logger | logging.Logger
 
 
 class Labels(NamedTuple):
@@ -50,7 +52,7 @@ class Labels(NamedTuple):
 
 
 def labelled_rows(
-    table: Table, settings: LabelledTable, ids: pa.Array, log: logging.Logger = LOG
+    table: Table, settings: LabelledTable, ids: pa.Array, log: AnyLogger = LOG
 ) -> Nodes:
     """Return the rows as nodes with labels and any split, but without features."""
     labels, classes = read_labels(table, settings, log)
@@ -70,7 +72,7 @@ def labelled_rows(
     return replace(nodes, splits={COLUMN_SPLIT: roles[None]})
 
 
-def parse_roles(column: Column, labelled: np.ndarray, log: logging.Logger = LOG) -> np.ndarray:
+def parse_roles(column: Column, labelled: np.ndarray, log: AnyLogger = LOG) -> np.ndarray:
     """Return the (n,) int8 `Role` that a split column gives each labelled row."""
     column = without_missing(column, None)
     column.forbid(~column.matches(ANY_ROLE), "is not train, validation, test or empty. Correct it.")
@@ -81,7 +83,7 @@ def parse_roles(column: Column, labelled: np.ndarray, log: logging.Logger = LOG)
     return roles.astype(np.int8)
 
 
-def read_labels(table: Table, settings: LabelledTable, log: logging.Logger = LOG) -> Labels:
+def read_labels(table: Table, settings: LabelledTable, log: AnyLogger = LOG) -> Labels:
     raw = [table[name] for name in settings.label_columns]
     if not raw:
         return Labels(np.full(len(table), -1, np.int32), [])
@@ -186,9 +188,7 @@ def with_label_outcomes(table: Table, settings: LabelledTable) -> Table:
     return table.with_columns(outcomes)
 
 
-def _class_indices(
-    column: Column, cells: pa.Array, log: logging.Logger
-) -> tuple[np.ndarray, list[str]]:
+def _class_indices(column: Column, cells: pa.Array, log: AnyLogger) -> tuple[np.ndarray, list[str]]:
     """Return each cell's class index, or −1 if it is empty, and the class names."""
     column.forbid(column.matches(r"(?s).*[\r\n].*"), "runs over several lines. Close its quote.")
     counted = cells.filter(compute.not_equal(cells, text(""))).value_counts()
@@ -220,9 +220,7 @@ def _canonical(label: str) -> str:
     return label.casefold().removesuffix(".") if is_word else label
 
 
-def _warn_of_similar_spellings(
-    column: Column, classes: list[list[str]], log: logging.Logger
-) -> None:
+def _warn_of_similar_spellings(column: Column, classes: list[list[str]], log: AnyLogger) -> None:
     if merged := [group for group in classes if group[1:] and not re.match(r"-?\d", group[0])]:
         examples = "; ".join(", ".join(map(quoted, group)) for group in merged[:3])
         log.warning(
@@ -259,7 +257,7 @@ def _regression_labels(column: Column, logarithm: bool) -> Labels:
     return Labels(np.log(values) if logarithm else values, None)
 
 
-def _label_sets(column: Column, separator: str, log: logging.Logger) -> Labels:
+def _label_sets(column: Column, separator: str, log: AnyLogger) -> Labels:
     """Parse cells with several labels. The separator alone is the empty set; no text is missing."""
     if holds_lists(column):
         rows, items = flatten_lists(column)

@@ -1,7 +1,6 @@
 """Reading a `feature_file`: a matrix with a row for each row of the node table."""
 
 import json
-import logging
 from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile
@@ -19,6 +18,7 @@ from ..io.integrity import check_archive
 from ..io.limits import MAX_FEATURES, require_memory
 from ..io.sources import InMemoryMatrix, Sources
 from ..io.table import Column, quoted
+from ..logs import get_logger
 
 WRITERS = {
     ".npy": "numpy.save of numbers",
@@ -27,7 +27,7 @@ WRITERS = {
     ".json": "JSON",
 }
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def read_feature_matrix(

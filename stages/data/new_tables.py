@@ -1,6 +1,5 @@
 """Reading the tables that a model predicts for, with the settings of its training tables."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from ..io.ids import NO_IDS
 from ..io.sources import Sources, read_table
 from ..io.stray_rows import without_node_totals
 from ..io.table import Column, Table
+from ..logs import get_logger
 from ..settings.files import TableFile
 from ..settings.schema import Schema
 from ..settings.strict import Strict
@@ -28,7 +28,7 @@ from .features import edge_features
 from .references import with_resolved_references
 from .tables import EdgeData, NodeData
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class ReadOptions(Strict):

@@ -1,6 +1,5 @@
 """Numbering the nodes of a static graph, and resolving each edge's endpoints to those numbers."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -11,10 +10,11 @@ import pyarrow as pa
 from ..io.edge_tables import endpoint_columns
 from ..io.ids import NO_IDS, id_order, index_of, sorted_unique
 from ..io.table import Column, quoted
+from ..logs import get_logger
 from .dataset import Dataset
 from .keys import check_unknown_keys, is_null_key, unique_ids
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class NodeIndex(NamedTuple):

@@ -3,7 +3,6 @@
 No column encoder is fitted here, because the split decides which rows an encoder may see.
 """
 
-import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +19,7 @@ from ..graph.record import Graph, Link, Nodes
 from ..io.ids import NO_IDS, factorise, index_of, sorted_unique
 from ..io.table import Table
 from ..io.times import format_time, read_times
+from ..logs import get_logger
 from ..settings.schema import TARGETS, DerivedTargets
 from ..settings.tables import COLUMN_SPLIT, Kind
 from ..settings.times import ticks
@@ -35,7 +35,7 @@ from .tables import NodeData
 from .timing import with_inherited_times
 from .upsert import upsert, with_blank_rows
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class NewDatabase(NamedTuple):

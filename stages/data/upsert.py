@@ -5,7 +5,6 @@ stored row that has the same foreign keys, timestamp and features. A column that
 keeps its stored values.
 """
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -19,6 +18,7 @@ from ..io.arrays import TEXT
 from ..io.precision import period_ends
 from ..io.time_outliers import refuse_outliers
 from ..io.times import read_timestamps
+from ..logs import get_logger
 from .features import blank_row, encode_rows
 from .joining import match_rows
 from .labels import with_label_outcomes
@@ -29,7 +29,7 @@ DECIMALS = 4
 # A row that refers to no other, such as an old product, may be this many years before the rest.
 ENTITY_EARLY_YEARS = 50
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def with_blank_rows(nodes: Nodes, ids: pa.Array) -> Nodes:

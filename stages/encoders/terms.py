@@ -1,6 +1,5 @@
 """The base of the encoders that look values up in a vocabulary: categories, tags and text."""
 
-import logging
 import re
 import unicodedata
 from abc import abstractmethod
@@ -18,6 +17,7 @@ from ..io.ids import ZERO_FRACTION
 from ..io.numbers import MISSING
 from ..io.table import Column, quoted
 from ..io.words import normalise_text
+from ..logs import get_logger
 from .base import ColumnEncoder
 
 MAX_VOCABULARY = 5000
@@ -29,7 +29,7 @@ MANY_ROWS = 30
 FEW_ROWS = 5
 SPELLING_FRACTION = 0.2
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class VocabularyEncoder(ColumnEncoder):

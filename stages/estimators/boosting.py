@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numba import get_num_threads
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from scipy import special
 
+from ..ops.cpu.threads import get_num_threads
 from ..settings.model import EstimatorSettings
 from ..settings.times import Duration
 from ..storage.artifact import Arrays, add_prefix, select_group
@@ -91,7 +91,7 @@ class Boosters:
 
     def __call__(self, rows: np.ndarray) -> torch.Tensor:
         """Map (examples, columns) feature rows to (examples, outputs)."""
-        options = {"raw_score": True, "num_threads": get_num_threads()}
+        options: dict[str, Any] = {"raw_score": True, "num_threads": get_num_threads()}
         scores = np.column_stack([booster.predict(rows, **options) for booster in self._boosters])
         if scores.shape[1] < len(self._prior):  # a binary booster has one score for two classes
             scores = np.column_stack([np.zeros(len(scores)), scores])

@@ -1,7 +1,6 @@
 """Fine-tuning a saved model: copying its weights, and checking that its labels do not leak."""
 
 import json
-import logging
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,9 @@ from ..errors import GraphmillError
 from ..graph.flatten import node_identifiers
 from ..graph.record import Graph, Role
 from ..io.ids import index_of
+from ..logs import get_logger
 from ..nn.network import Network
+from ..nn.restoring import load_weights
 from ..settings.method import NamedModel
 from ..settings.registry import load
 from ..settings.task import Level, capabilities
@@ -19,12 +20,12 @@ from ..storage.artifact import Arrays
 from ..storage.models import StoredModel
 from ..storage.splits import Split
 from ..tasks.objectives.kinds import Objective, read_objective
-from .network_builder import submodule_weights, with_weights
+from .network_builder import submodule_weights
 
 # Examples with equal ids are assumed identical if this fraction of each class's labels agree.
 MIN_AGREEMENT = 0.9
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def copy_weights(
@@ -51,7 +52,7 @@ def copy_weights(
         weights = submodule_weights(pretrained.network, prefix)
         shapes = {key: tensor.shape for key, tensor in module.state_dict().items()}
         if shapes == {key: array.shape for key, array in weights.items()}:
-            with_weights(module, weights)
+            load_weights(module, weights)
             copied_prefixes.append(prefix)
     if not copied_prefixes:
         raise GraphmillError(

@@ -10,6 +10,7 @@ from torch import nn
 from ..graph.record import Role
 from ..graph.view import View
 from ..nn.network import Network, Pairing, Shape
+from ..nn.restoring import restore
 from ..ops.backend import upload
 from ..ops.stopwatch import stopwatch
 from ..settings.model import ModelSettings
@@ -35,7 +36,7 @@ from ..transforms.known_labels import KnownLabels
 from .base import BaseEstimator, Context, Diagnostics, FitResult, State
 from .cost import allot_network
 from .fine_tuning import copy_weights
-from .network_builder import NetworkBuilder, submodule_weights, weights_of, with_weights
+from .network_builder import NetworkBuilder, submodule_weights, weights_of
 from .network_inputs import Preprocessor
 
 # The report draws the nodes' embeddings with their edges only for a graph this small.
@@ -148,17 +149,15 @@ class NetworkEstimator(BaseEstimator):
     def network(self, view: View) -> Network:
         """Build the trained network for the node types of a view."""
         weights = {name: array for name, array in self.state.arrays.items() if "/" not in name}
-        with self._forked_rng():
-            return self.builder.network(self._stored_shape()._replace(types=view.types), weights)
+        return self.builder.network(self._stored_shape()._replace(types=view.types), weights)
 
     def inference(self, view: View, nodes: np.ndarray) -> AnyInference:
         return self._restored_preprocessor()(view).inference(nodes)
 
     def pair_decoder(self) -> nn.Module | None:
-        with self._forked_rng():
-            decoder = self.builder.decoder(self._stored_shape())
         weights = submodule_weights(self.state.arrays, "decoder")
-        return None if decoder is None else with_weights(decoder, weights).eval()
+        decoder = restore(lambda: self.builder.decoder(self._stored_shape()), weights)
+        return None if decoder is None else decoder.eval()
 
     def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:
         network = self._trainer.network

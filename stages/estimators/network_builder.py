@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from ..graph.view import View
 from ..io.limits import require_memory
 from ..nn.decoders import Readout, build_decoder
 from ..nn.network import Network, Shape
+from ..nn.restoring import restore
 from ..ops.backend import NO_ACCELERATIONS, Accelerations
 from ..ops.features import Features, PositionalEncodings
 from ..sampling.base import BaseSampler, SamplerInput, TransformOutputs
@@ -25,8 +25,6 @@ from ..settings.transform import Transform
 from ..storage.artifact import Arrays
 from ..training.inference import AnyInference, Inference, SampledInference
 from ..training.timed_features import TimedFeatures
-
-Module = TypeVar("Module", bound=torch.nn.Module)
 
 # These are lower bounds, so the memory check rejects nothing that can run. An edge is stored in a
 # block and in its matrix. A hidden state is held before and after activation, and as a gradient.
@@ -61,10 +59,14 @@ class NetworkBuilder:
 
     def network(self, shape: Shape, weights: Arrays | None = None) -> Network:
         """Build a network. Without `weights`, it is initialised from torch's generator."""
-        network = self._model_module.build(self.model_settings, shape)
-        network.decoder = self.decoder(shape)
-        network.accelerate(self.accelerations)
-        return with_weights(network, weights).to(self.device)
+
+        def build() -> Network:
+            network = self._model_module.build(self.model_settings, shape)
+            network.decoder = self.decoder(shape)
+            network.accelerate(self.accelerations)
+            return network
+
+        return (build() if weights is None else restore(build, weights)).to(self.device)
 
     def decoder(self, shape: Shape) -> torch.nn.Module | None:
         """Build the decoder for graphs or pairs. A model's module may define `build_decoder`."""
@@ -188,12 +190,6 @@ class NetworkView:
             history=self.history,
             use_relation_weights=self.builder.model_settings.relations == "separate",
         )
-
-
-def with_weights(module: Module, weights: Arrays | None) -> Module:
-    if weights is not None:
-        module.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()})
-    return module
 
 
 def submodule_weights(weights: Arrays, path: str) -> Arrays:

@@ -1,11 +1,8 @@
 """Building validated graphs in canonical form: homogeneous, heterogeneous, or collections."""
 
-import logging
-import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from logging.handlers import BufferingHandler
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +11,7 @@ from scipy import sparse
 
 from ..errors import GraphmillError
 from ..io.limits import MAX_NODES
+from ..logs import recording_warnings
 from ..settings.tables import Repeats
 from .featureless import with_fallback_features
 from .merging import merge_rows, net_rows
@@ -220,17 +218,7 @@ def disjoint_union(
 
 def with_warnings(read: Callable[[], Graph]) -> Graph:
     """Build a graph with `read`, and store the warnings that it logs in it, for the report."""
-    logger = logging.getLogger("graphmill")
-    recorder = BufferingHandler(sys.maxsize)
-    recorder.setLevel(logging.WARNING)
-    # Python shows warnings by itself only while there is no handler at all.
-    handlers = [recorder] if logger.hasHandlers() else [recorder, logging.StreamHandler()]
-    for handler in handlers:
-        logger.addHandler(handler)
-    try:
+    with recording_warnings() as warnings:
         graph = read()
-    finally:
-        for handler in handlers:
-            logger.removeHandler(handler)
-    messages = [*graph.warnings, *(record.getMessage() for record in recorder.buffer)]
+    messages = [*graph.warnings, *warnings]
     return replace(graph, warnings=list(dict.fromkeys(messages)))

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import logging
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from ..errors import GraphmillError
+from ..logs import get_logger
 from ..settings.files import TableFile
 from .arrays import TEXT, to_mask
 from .layout import COMMENT, DELIMITERS, SPACES, Layout, find_layout, rejoin_cells, split_line
@@ -36,7 +36,7 @@ QUOTES_REMEDY = "Close it, or set `quotes: false` if quotes are ordinary charact
 # A parsed body: its columns, and the (n,) row numbers in the file.
 Parsed = tuple[list[pa.ChunkedArray], np.ndarray]
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def decode(file: TableFile, content: bytes) -> "TextFile":

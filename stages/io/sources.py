@@ -2,7 +2,6 @@
 
 import glob
 import hashlib
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -17,6 +16,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from ..errors import GraphmillError, raise_system_error
+from ..logs import get_logger
 from ..settings.files import TableFile
 from ..settings.tables import EdgeTable, settings_from
 from .delimited import TextFile, decode
@@ -61,7 +61,7 @@ JSON_KEY = re.compile(r'"([^"]+)"\s*:')
 MARGIN_NOTES_FRACTION = 0.05
 CONNECTION = re.compile(r"(?i)^[a-z][\w+:]+:/|\b(password|pwd)\s*=")
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class Source(Protocol):

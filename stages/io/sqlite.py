@@ -1,6 +1,5 @@
 """Read-only access to the tables of a SQLite database, and to its declared keys."""
 
-import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -10,13 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import GraphmillError, unknown
+from ..logs import get_logger
 from ..settings.tables import KEY_JOINER
 from .table import Table
 from .typed import table_from_columns
 
 SIGNATURE = b"SQLite format 3\0"
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class DeclaredKeys(NamedTuple):

@@ -1,6 +1,5 @@
 """Removal of rows that hold no data: blank rows, repeated headers and spreadsheet totals."""
 
-import logging
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError
+from ..logs import get_logger
 from .arrays import TEXT, full_match, mask_in_parallel, to_mask
 from .numbers import MISSING, NUMBER
 from .table import UNNAMED, Column, Table, quoted
@@ -18,7 +18,7 @@ TOTAL = (
     r"(?: \(.*\))? ?:?"
 )
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def without_blank_rows(table: Table) -> Table:

@@ -84,7 +84,7 @@ def decode(
             # A (pairs, common neighbours) incidence matrix sums each pair's messages.
             distinct_ids, columns = np.unique(common_ids, return_inverse=True)
             csr = CSR.from_numpy(indptr, columns.astype(np.int32), len(distinct_ids)).to(z.device)
-            incidence = SparseMatrix(csr, torch.ones(len(common_ids), device=z.device))
+            incidence = SparseMatrix(csr, z.new_ones(len(common_ids)))
             chunks.append(decoder(u, v, incidence @ decoder.messages(gather_rows(z, distinct_ids))))
         else:
             chunks.append(decoder(u, v, torch.from_numpy(features[chunk]).to(u)))

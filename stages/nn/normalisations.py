@@ -12,13 +12,14 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from numba import get_num_threads, prange
+from numba import prange
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ..ops import backend
 from ..ops.backend import array
 from ..ops.cpu.jit import inlined, parallel_kernel, reordering_kernel, thread_range
+from ..ops.cpu.threads import get_num_threads
 
 # The weight of a batch in the running statistics, as in torch's batch normalisation.
 MOMENTUM = 0.1

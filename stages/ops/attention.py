@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import get_num_threads, prange
+from numba import prange
 from torch import Tensor
 from torch.nn import functional
 
@@ -31,6 +31,7 @@ from .cpu import vector
 from .cpu.jit import csr_thread_range, inlined, parallel_kernel
 from .cpu.panels import prefetch_ahead
 from .cpu.random import mix
+from .cpu.threads import get_num_threads
 from .cpu.vector import CACHE_LINE, load, store, tiled, where_positive, zeros
 from .sparse import SparseMatrix, require_rows
 

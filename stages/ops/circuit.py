@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import get_num_threads, prange
+from numba import prange
 from torch import Tensor
 
 from . import backend
@@ -16,6 +16,7 @@ from .backend import array
 from .cpu.jit import csr_thread_range, inlined, parallel_kernel
 from .cpu.panels import gather_row
 from .cpu.rows import CSRArrays
+from .cpu.threads import get_num_threads
 from .sparse import Product, SparseMatrix, max_backward, max_forward, require_rows, row_maximum
 
 # A level with fewer non-zeros runs on one thread, as starting the others would take longer.

@@ -105,7 +105,7 @@ class Features:
         nodes = nodes.cpu().numpy() if isinstance(nodes, Tensor) else nodes
         if is_dense:
             # torch aligns its memory to cache lines, and numpy does not.
-            rows = backend.array(torch.empty(len(nodes), self.matrix.shape[1]))
+            rows = backend.array(torch.empty(len(nodes), self.matrix.shape[1], dtype=torch.float32))
             take_rows(np.ascontiguousarray(self.matrix), nodes.astype(np.int32, copy=False), rows)
         else:
             rows = self.matrix[nodes]

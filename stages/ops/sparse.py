@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numba import get_num_threads, prange
+from numba import prange
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -18,6 +18,7 @@ from .backend import array
 from .cpu.jit import csr_thread_range, inlined, kernel, parallel_kernel
 from .cpu.panels import gather_row, scatter_row
 from .cpu.rows import select_rows
+from .cpu.threads import get_num_threads
 from .csr import CSR
 
 # Cache blocking: a large x is multiplied one slab of columns at a time, sized to fit a typical

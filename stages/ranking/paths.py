@@ -22,11 +22,12 @@ degree exceeds `HUB_DEGREE`.
 """
 
 import numpy as np
-from numba import get_num_threads, int64, prange
+from numba import int64, prange
 from scipy import sparse
 
 from ..graph.record import Adjacency
 from ..ops.cpu.jit import inlined, kernel, parallel_kernel
+from ..ops.cpu.threads import get_num_threads
 from .queries import Catalogue, Queries
 from .scorer import empty_lists, pattern
 

@@ -1,6 +1,5 @@
 """A study's results in memory, and as tables with a row for each seed or each configuration."""
 
-import logging
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ..logs import get_logger
 from ..settings.manifest import Manifest, read_manifest
 from ..storage.runs import Run, read_run
 from ..storage.summaries import RecommendationSummary
@@ -17,7 +17,7 @@ from .entries import Entry
 from .exports import find_departures, find_lists
 from .leaderboard import Leaderboard, leaderboards
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 STRING = pa.string()
 INTEGER = pa.int64()

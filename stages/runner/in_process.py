@@ -12,6 +12,7 @@ import numba
 import torch
 from threadpoolctl import threadpool_limits
 
+from ..logs import MessageFilter, filtering_log
 from ..study import clock, paths
 from ..study.job import Job
 from ..study.plan import Plan
@@ -19,7 +20,6 @@ from ..study.resolve import Study
 from . import resources
 from .launch import NETWORK_STAGES, title
 from .ownership import refuse_to_replace_user_files
-from .relay import filtering_log
 from .staleness import jobs_to_run
 from .workspace import process_lock
 
@@ -56,20 +56,11 @@ def run_in_process(
         for index, job in enumerate(jobs):
             progress = Progress(index, len(jobs), title(job, folder))
             on_progress(progress)
-            with _log_to(on_progress, progress):
+            with filtering_log(_log_to(on_progress, progress)):
                 freeze()
                 _run(job, resources.threads(job, plan.jobs), study)
     on_progress(Progress(len(jobs), len(jobs)))
     return folder / paths.REPORT_FOLDER.format(study=plan.names[0])
-
-
-@contextmanager
-def as_in_a_job() -> Iterator[None]:
-    """Hold the process lock and use a job's torch defaults, but the current thread count."""
-    with process_lock():
-        n_threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-        with _torch_defaults(), _limit_threads(n_threads):
-            yield
 
 
 def _run(job: Job, n_threads: int, study: Study) -> None:
@@ -139,14 +130,14 @@ def _torch_defaults() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _log_to(on_progress: Callable[[Progress], None], progress: Progress) -> Iterator[None]:
-    def warnings_only(record: logging.LogRecord) -> logging.LogRecord | None:
-        if record.levelno >= logging.WARNING:
-            return record
-        on_progress(replace(progress, message=record.getMessage()))
+def _log_to(on_progress: Callable[[Progress], None], progress: Progress) -> MessageFilter:
+    """Return a filter that passes warnings on, and gives other lines to `on_progress`."""
+
+    def warnings_only(level: int, message: str) -> str | None:
+        if level >= logging.WARNING:
+            return message
+        if level >= logging.INFO:
+            on_progress(replace(progress, message=message))
         return None
 
-    with filtering_log(warnings_only) as logger:
-        logger.setLevel(logging.INFO)
-        yield
+    return warnings_only

@@ -13,8 +13,8 @@ from importlib import import_module
 from pathlib import Path
 
 from ..errors import GraphmillError, user_message
+from ..logs import filtering_log, warnings_once
 from ..study.job import QUIET, Job
-from .relay import filtering_log, warnings_once
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 # Snakemake sets these for a rule's command.

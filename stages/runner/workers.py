@@ -17,6 +17,7 @@ from typing import IO
 import torch
 
 from ..errors import GraphmillError
+from ..logs import get_logger
 from ..study.job import Job
 from ..training.distributed import RENDEZVOUS
 from .launch import exit_with, job_environment, run_logged
@@ -25,7 +26,7 @@ from .workspace import temporary_folder
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 POLL_SECONDS = 0.1
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class JsonFormatter(logging.Formatter):

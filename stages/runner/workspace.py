@@ -1,7 +1,6 @@
 """Locks on a working folder and on the process, and temporary folders that are always removed."""
 
 import fcntl
-import logging
 import os
 import shutil
 import sys
@@ -16,6 +15,7 @@ from typing import IO
 from filelock import FileLock, Timeout
 
 from ..errors import GraphmillError
+from ..logs import get_logger
 from ..study import paths
 
 TEMPORARY_PREFIX = "graphmill-"
@@ -24,7 +24,7 @@ OWNER_LOCK = ".lock"
 # This file is created once that lock is held, so a folder that is just being set up is left alone.
 TEMPORARY_MARKER = ".graphmill-temporary"
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 _process_lock = threading.RLock()
 
@@ -50,10 +50,10 @@ def workspace(folder: str | Path | None) -> Iterator[Path]:
 
 
 def process_lock() -> AbstractContextManager[bool]:
-    """Return the re-entrant lock that lets one thread at a time compute.
+    """Return the re-entrant lock that lets one thread at a time run jobs.
 
-    Jobs use state that all threads share: torch's random generator and defaults, the thread pools,
-    the environment and the logger.
+    Jobs use state that all threads share: torch's random generator and defaults, the thread pools
+    and the environment.
     """
     return _process_lock
 

@@ -1,6 +1,5 @@
 """The predictor of forecasts, which sees the database only as it was at a given time."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,11 +19,12 @@ from ..io.arrays import TEXT
 from ..io.ids import id_order
 from ..io.table import Table, quoted
 from ..io.times import format_time, read_times
+from ..logs import get_logger
 from ..sampling.degrees import degrees_of
 from ..storage.models import StoredModel
 from .predictor import Predictor, Query, RawOutputs, indices_of
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class ForecastPredictor(Predictor):

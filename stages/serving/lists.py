@@ -1,6 +1,5 @@
 """The predictor of ranked lists: of items for a user or an item, or of links for a node."""
 
-import logging
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -15,12 +14,13 @@ from ..estimators.recommendations import Recommender, with_texts
 from ..graph.record import Nodes
 from ..io.arrays import TEXT
 from ..io.ids import index_of
+from ..logs import get_logger
 from .predictor import Query, RawOutputs
 from .static import StaticPredictor
 
 SOURCE_END, ITEM_END = 0, 1
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class ListPredictor(StaticPredictor):

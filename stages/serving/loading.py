@@ -2,7 +2,8 @@
 
 from ..settings.task import Level, capabilities
 from ..storage.models import StoredModel
-from ..training.devices import choose_device
+from ..training.devices import find_device
+from .calls import call_context
 from .forecast import ForecastPredictor
 from .links import LinkPredictor
 from .lists import ListPredictor
@@ -19,7 +20,8 @@ PREDICTORS: dict[Level, type[Predictor]] = {
 }
 
 
-def build_predictor(stored: StoredModel, device: str = "auto") -> Predictor:
+def build_predictor(stored: StoredModel, device: str = "cpu") -> Predictor:
     task = capabilities(stored.metadata.task.name)
     predictor = LinkPredictor if task.ranks == "links" else PREDICTORS[task.level]
-    return predictor(stored, choose_device(device))
+    with call_context(found := find_device(device)):
+        return predictor(stored, found)

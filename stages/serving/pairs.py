@@ -1,6 +1,5 @@
 """The predictor of node pairs."""
 
-import logging
 from functools import cached_property
 from typing import cast
 
@@ -11,13 +10,14 @@ import torch
 from ..data.new_tables import NewTables, Pairs, read_pairs
 from ..graph.flatten import all_edges
 from ..io.ids import NO_IDS, lookup
+from ..logs import get_logger
 from ..sampling.degrees import degrees_of
 from ..storage.models import EmbeddingIndex
 from ..tasks.pairs import pair_outputs
 from .predictor import Query, RawOutputs
 from .static import StaticPredictor, refuse_time
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class PairPredictor(StaticPredictor):

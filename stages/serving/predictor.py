@@ -60,6 +60,7 @@ class Predictor(ABC):
     example_table: str | None = None
 
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
+        self.device = device
         self.restored = RestoredModel(stored, device)
         self.graph = stored.graph
         self.task = capabilities(stored.metadata.task.name)

@@ -1,6 +1,5 @@
 """The predictors of nodes and of whole graphs, and their base for all static graphs."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -16,13 +15,14 @@ from ..graph.flatten import node_identifiers
 from ..graph.view import View
 from ..io.ids import id_order
 from ..io.sources import read_table
+from ..logs import get_logger
 from ..sampling.degrees import degrees_of
 from ..settings.schema import GraphTable
 from ..storage.models import StoredModel
 from ..tasks.graph import graph_outputs
 from .predictor import Predictor, Query, RawOutputs, indices_of
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class StaticPredictor(Predictor):

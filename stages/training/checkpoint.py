@@ -1,6 +1,5 @@
 """Checkpoints, from which a killed job resumes its training bit for bit."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +8,14 @@ import torch
 from torch import Tensor
 
 from ..errors import GraphmillError
+from ..logs import get_logger
 from ..ops.stopwatch import Stopwatch
 from ..storage.artifact import Artifact, Metadata, write_artifact
 from .trainer import Epoch, Trainer
 
 PROGRESS_SECONDS = 15
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 @dataclass(frozen=True)

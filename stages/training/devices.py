@@ -13,18 +13,28 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import IO
+from typing import IO, get_args
 
 import psutil
 import torch
 from llvmlite.binding import get_host_cpu_name
 
 from ..errors import GraphmillError
+from ..settings.method import Device
 
 POLL_SECONDS = 0.005
 
 
 def choose_device(name: str) -> torch.device:
+    """Find the device for a job, and make any GPU the current one."""
+    if (device := find_device(name)).type == "cuda":
+        torch.cuda.set_device(device)
+    return device
+
+
+def find_device(name: str) -> torch.device:
+    if name not in get_args(Device):
+        raise GraphmillError(f"`device` must be cpu, cuda or auto, and not {name!r}.")
     if name == "cuda" and not torch.cuda.is_available():
         raise GraphmillError(
             f"`device: cuda` is set, but torch {torch.__version__} finds no GPU. "
@@ -33,7 +43,6 @@ def choose_device(name: str) -> torch.device:
     if name == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
     index, _ = _claim_gpu()
-    torch.cuda.set_device(index)
     return torch.device("cuda", index)
 
 

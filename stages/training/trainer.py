@@ -1,6 +1,5 @@
 """The training loop, with early stopping. Full-batch steps can be replayed as CUDA graphs."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -10,6 +9,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
+from ..logs import get_logger
 from ..nn.network import Network, TaskLoss
 from ..ops.adam import Adam
 from ..ops.backend import Accelerations
@@ -20,7 +20,7 @@ from .distributed import SINGLE_PROCESS, ProcessGroup
 from .inference import AnyInference
 from .loader import Loader, StepInput
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class Epoch(NamedTuple):

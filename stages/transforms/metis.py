@@ -3,7 +3,6 @@
 A graph that is too large to partition directly is first coarsened by label propagation.
 """
 
-import logging
 import math
 
 import numpy as np
@@ -11,6 +10,7 @@ import pymetis
 from scipy import sparse
 
 from ..graph.view import View
+from ..logs import get_logger
 from ..ops.cpu.jit import kernel
 from ..ops.cpu.order import ROUNDS, propagate_labels
 from .partition import partition
@@ -22,7 +22,7 @@ MAX_EDGES = 2**22
 REFINING_ROUNDS = 3
 IMBALANCE = 1.1
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 # A coarse node holds at most this fraction of a part, so that the parts can still be balanced.
 MAX_PART_FRACTION = 1 / 8
 # Coarsening merges few of a random graph's edges, so a coarse node keeps only its heaviest ones.

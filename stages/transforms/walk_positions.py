@@ -33,7 +33,7 @@ def compute(view: View, width: int) -> Arrays:
     for first in range(0, columns.max() + 1, CHUNK_PROBES):
         nodes = np.flatnonzero((first <= columns) & (columns < first + CHUNK_PROBES))
         starts = (nodes, columns[nodes] - first)
-        walks = torch.zeros(n_nodes, CHUNK_PROBES)
+        walks = torch.zeros(n_nodes, CHUNK_PROBES, dtype=torch.float32)
         walks.numpy()[starts] = signs[nodes]
         for k in range(width):
             walks = transition @ walks

@@ -57,7 +57,7 @@ class Estimator(Collaborative):
         gram = torch.from_numpy((x @ x.T).toarray())
         for penalty in penalties:
             ridge = penalty * float(np.mean(preferences.data**2))
-            factor = torch.linalg.cholesky(gram + ridge * torch.eye(len(gram)))
+            factor = torch.linalg.cholesky(gram + ridge * torch.eye(len(gram), dtype=gram.dtype))
             inverse = torch.cholesky_inverse(factor).contiguous().numpy()
             if has_fewer_users:
                 diagonal = 1 - _quadratic_forms(x.T.tocsr(), inverse)

@@ -13,6 +13,7 @@ from ...errors import GraphmillError
 from ...graph.record import Role
 from ...graph.view import View
 from ...nn.network import TaskLoss
+from ...nn.restoring import restore
 from ...ops.adam import Adam
 from ...ops.backend import HOST, gather_rows
 from ...ops.features import Features
@@ -23,7 +24,7 @@ from ...settings.model import EstimatorSettings
 from ...tasks.base import BaseTask, Outputs
 from ...training.trainer import EarlyStopping, Epoch
 from ..base import BaseEstimator, FitResult, State
-from ..network_builder import weights_of, with_weights
+from ..network_builder import weights_of
 
 
 class SemiSupervisedSettings(EstimatorSettings):
@@ -90,9 +91,8 @@ class SemiSupervised(BaseEstimator):
 
     @torch.no_grad()
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        with torch.random.fork_rng([]):
-            sizes = (self.state.metadata[key] for key in ("inputs", "outputs", "nodes"))
-            module = with_weights(self.module(*sizes), self.state.arrays)
+        sizes = (self.state.metadata[key] for key in ("inputs", "outputs", "nodes"))
+        module = restore(lambda: self.module(*sizes), self.state.arrays)
         return Outputs(self.outputs(module, view, _features(view, nodes), nodes))
 
     def _initialise(self, task: BaseTask, evaluation: View) -> tuple[nn.Module, Adam, LossInputs]:

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from types import FunctionType
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+
+from .threads import MIN_PARALLEL_SIZE, ParallelKernel, get_num_threads
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,12 +44,20 @@ def reordering_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract"})
 
 
-def parallel_kernel(function: Function) -> Function:
+def parallel_kernel(function: Function, min_size: int = MIN_PARALLEL_SIZE) -> Function:
     """Compile a function whose `prange` loops run on all of the job's threads.
 
-    Under NUMBA_BOUNDSCHECK they run on one, because a parallel loop would lose the error.
+    A request runs them on one if the last array argument has fewer than `min_size` elements. So
+    does NUMBA_BOUNDSCHECK, because a parallel loop would lose the error.
     """
-    return _compile(function, parallel=not numba.config.BOUNDSCHECK)
+
+    def compile(is_parallel: bool) -> Callable[..., Any]:
+        # numba's cache tells functions apart by their names, and not by their options.
+        copy = FunctionType(function.__code__, function.__globals__)
+        copy.__qualname__ += "" if is_parallel else "_sequential"
+        return _compile(copy, parallel=is_parallel and not numba.config.BOUNDSCHECK)
+
+    return cast(Function, ParallelKernel(compile, min_size))
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,7 +75,7 @@ def load_compiler() -> None:
 
 def run_on_threads(function: Callable[..., None], *arguments: Any) -> None:
     """Run a `kernel` once on each thread, as `function(*arguments, thread, n_threads)`."""
-    n_threads = numba.get_num_threads()
+    n_threads = get_num_threads()
     with ThreadPoolExecutor(n_threads) as pool:
         list(pool.map(lambda thread: function(*arguments, thread, n_threads), range(n_threads)))
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import get_num_threads, prange
+from numba import prange
 from torch import Tensor
 
 from .. import backend
 from ..backend import array
 from .jit import inlined, parallel_kernel, thread_range
+from .threads import get_num_threads
 from .vector import CACHE_LINE, REGISTER, add_scaled, load, store, zeros
 
 MIN_ELEMENTS = 2**14  # for a smaller x, the call's overhead outweighs the gain

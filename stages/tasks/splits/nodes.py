@@ -1,6 +1,5 @@
 """Splitting labelled nodes or graphs, by a predefined or a seeded, stratified random split."""
 
-import logging
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,6 +9,7 @@ from ...errors import GraphmillError
 from ...graph.flatten import flatten
 from ...graph.record import PARTS, Adjacency, Graph, Nodes, Role
 from ...graph.view import WHOLE_VIEW
+from ...logs import get_logger
 from ...settings.task import SplitSettings
 from ...storage.arrays import matrix_arrays
 from ...storage.artifact import Arrays, add_prefix
@@ -18,7 +18,7 @@ from .pairs import endpoint_ranges, sorted_events
 
 MAX_WARNINGS = 5
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def make_splits(
