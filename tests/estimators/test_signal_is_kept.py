@@ -128,6 +128,7 @@ def test_one_of_many_columns_decides_the_links():
     table = {"path": nodes, "id": "id", "features": list(nodes.columns[:-1])}
     dataset = {"nodes": table, "edges": {"path": edges}, "task": "link", "metric": "roc_auc"}
     assert score(fit(dataset)) > 0.9
+    assert "12 of the 20 dense features" in report()
 
 
 def orders_with_a_late_channel(random, late_value="kiosk"):

@@ -44,7 +44,7 @@ from ...transforms.compression import (
     fitting_rows,
 )
 from ...transforms.graph_features import Neighbourhoods
-from ...transforms.relevance import SAMPLE_SIZE, most_relevant, relevance
+from ...transforms.relevance import SAMPLE_SIZE, relevance
 from ..boosting import Examples
 from .base import Featuriser, RowModel
 
@@ -92,7 +92,7 @@ def fit_feature_projection(task: BaseTask, width: int) -> tuple[Arrays, list[str
 
 
 def _relevant_to_links(task: BaseTask, columns: np.ndarray) -> np.ndarray:
-    """Select among columns those whose values or differences tell links from random pairs."""
+    """Select the columns whose values or differences best tell links from random pairs."""
     rng = np.random.default_rng(0)
     links = task.pairs[task.roles == Role.TRAIN]
     sources, targets = links[rng.permutation(len(links))[: SAMPLE_SIZE // 2]].T
@@ -102,7 +102,9 @@ def _relevant_to_links(task: BaseTask, columns: np.ndarray) -> np.ndarray:
         for nodes in (np.r_[sources, sources], np.r_[targets, random_targets])
     )
     y = np.repeat([[1.0], [0.0]], len(sources), axis=0)
-    return most_relevant(np.maximum(relevance(v, y), relevance(v - u, y)), MAX_DENSE_COLUMNS)
+    relevances = np.maximum(relevance(v, y), relevance(v - u, y))
+    # Insignificant columns fill the spare places, since they may be useful in combination.
+    return np.argsort(-relevances, kind="stable")[:MAX_DENSE_COLUMNS]
 
 
 class NodeContents:
