@@ -24,6 +24,8 @@ from .graph.view import WHOLE_VIEW, View
 from .io.atomic import replacing
 from .io.writing import write_csv, write_parquet
 from .logs import get_logger
+from .monitoring.quoted import quoted_scores
+from .serving.training_record import with_training_record
 from .settings.task import Level, capabilities
 from .storage.artifact import Artifact, select_group
 from .storage.models import EmbeddingIndex, ModelMetadata, StoredModel, write_model
@@ -83,6 +85,8 @@ def run(job: Job[WinnerSettings]) -> None:
         index = _embedding_index(graph, task, outputs)
     model = _stored_model(trial, graph, objective, is_refitted=bool(refits))
     model = replace(model, index=index, provenance=winner.provenance)
+    quoted = quoted_scores(trial.settings.task, candidates.runs)
+    model = with_training_record(model, trial.split, quoted)
 
     # Trees and ensembles have no embeddings and cannot be fine-tuned, so the best network is added.
     if winner.family == "estimators" and (network := candidates.best_network(winner)):

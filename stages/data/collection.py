@@ -17,7 +17,7 @@ from ..settings.schema import GraphTable
 from ..settings.tables import NodeTable
 from .dataset import Dataset
 from .features import column_kinds, default_features, encode_rows, fit_encoders
-from .labels import labelled_rows
+from .labels import label_settings, labelled_rows
 from .numbering import Numbering
 
 # The settings of a file's format, which a model keeps to read new tables.
@@ -111,6 +111,7 @@ def _fit_graphs(settings: GraphTable, table: Table, ids: pa.Array) -> Nodes:
     table = table.take(rows)
     kinds = column_kinds(table, names, settings.label_columns, settings.kinds)
     stored = NodeTable(path="", **settings.model_dump(include=FILE_KEYS | {"id", "separator"}))
-    encoding = Encoding(stored, fit_encoders(table, kinds, np.ones(len(table), bool)))
+    encoders = fit_encoders(table, kinds, np.ones(len(table), bool))
+    encoding = Encoding(stored, encoders, label=label_settings(settings))
     graphs = labelled_rows(table, settings, ids)
     return replace(graphs, features=encode_rows(table, encoding), encoding=encoding)

@@ -106,7 +106,7 @@ def derived_targets(
         features=np.empty((len(retained), 0), np.float32),
         labels=labels[retained],
         classes=BINARY_CLASSES if targets.aggregate == "any" else None,
-        encoding=Encoding(events=name),
+        encoding=Encoding(events=name, targets=targets),
         times=cut_offs[windows[retained]],
         links={ENTITY_KEY: Link(targets.type, entities[retained])},
     )

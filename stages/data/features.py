@@ -17,6 +17,7 @@ from ..io.vocabulary import normalise_name
 from ..logs import get_logger
 from ..settings.tables import Kind
 from .column_checks import why_unusable
+from .drift import warn_of_drift
 
 log = get_logger(__name__)
 
@@ -61,11 +62,11 @@ def fit_encoders(
     return encoders
 
 
-def edge_features(table: Table, encoders: Mapping[str, ColumnEncoder]) -> np.ndarray | None:
+def edge_features(table: Table, encoding: Encoding) -> np.ndarray | None:
     """Return the dense (rows, f) features of an edge table, or None without encoders."""
-    if not encoders:
+    if not encoding.columns:
         return None
-    matrix = stack_features(list(encode(table, encoders).values()), axis=1)
+    matrix = encode_rows(table, encoding)
     work = f"Holding {matrix.shape[1]:,} features of each edge"
     require_memory(16 * matrix.shape[0] * matrix.shape[1], work, "Name fewer under `features`.")
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
@@ -87,7 +88,9 @@ def encode_rows(
     """Return the features of a table's rows: the encoded columns, and then any matrix."""
     blocks = [np.empty((len(table), 0), np.float32), *encode(table, encoding.columns).values()]
     features = stack_features(blocks if matrix is None else [*blocks, matrix], axis=1)
-    return with_zeroed_columns(features, encoding)
+    features = with_zeroed_columns(features, encoding)
+    warn_of_drift(table, encoding, features)
+    return features
 
 
 def with_zeroed_columns(features: FeatureMatrix, encoding: Encoding) -> FeatureMatrix:

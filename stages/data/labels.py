@@ -51,6 +51,12 @@ class Labels(NamedTuple):
     classes: list[str] | None
 
 
+def label_settings(settings: LabelledTable) -> LabelledTable | None:
+    """Select the settings that a saved model needs to parse later labels, if there is a label."""
+    keys = {"label", "label_kind", "separator", "positive", "logarithm", "missing"}
+    return LabelledTable(path="", **settings.model_dump(include=keys)) if settings.label else None
+
+
 def labelled_rows(
     table: Table, settings: LabelledTable, ids: pa.Array, log: AnyLogger = LOG
 ) -> Nodes:

@@ -132,7 +132,7 @@ def read_pairs(relation: Relation, new: NewTables, ids: pa.Array, needs_features
     missing = table.missing_columns(encoding.columns)
     for name in missing:
         log.warning("%s has no column %r, so its values count as missing.", table.file, name)
-    return Pairs(endpoints, edge_features(table.with_empty_columns(missing), encoding.columns))
+    return Pairs(endpoints, edge_features(table.with_empty_columns(missing), encoding))
 
 
 def read_temporal_dataset(database: Database, new: NewTables) -> Dataset:

@@ -21,6 +21,7 @@ from .builder import GraphBuilder
 from .cells import raw_cells
 from .collection import FILE_KEYS, as_collection
 from .dataset import Dataset
+from .drift import warn_of_weight_drift
 from .edge_columns import edge_labels, edge_times, edge_weights, time_formats
 from .features import (
     blank_row,
@@ -32,7 +33,7 @@ from .features import (
     stack_features,
 )
 from .joining import Overlap, joined_events
-from .labels import labelled_rows
+from .labels import label_settings, labelled_rows
 from .numbering import Endpoints, NodeIndex, Numbering, number_nodes
 from .tables import EdgeData, NodeData, candidate_features
 
@@ -216,7 +217,8 @@ def _fit_nodes(data: NodeData, index: NodeIndex, keeps_texts: bool) -> Nodes:
     has_features = width or any(encoder.width for encoder in encoders.values())
     stored = NodeTable(path="", **settings.model_dump(include=NODE_KEYS))
     stand_in = None if has_features else settings.featureless
-    return replace(nodes, encoding=Encoding(stored, encoders, width, stand_in))
+    encoding = Encoding(stored, encoders, width, stand_in, label=label_settings(settings))
+    return replace(nodes, encoding=encoding)
 
 
 def _implicit_nodes(name: str, index: NodeIndex, dataset: Dataset) -> Nodes:
@@ -246,6 +248,7 @@ def _fit_relation(data: EdgeData, endpoints: Endpoints, time_format: TimeFormat 
         fit_encoders(table, kinds, np.ones(len(table), bool)),
         endpoints=endpoints.columns,
         time_format=time_format,
+        label=label_settings(settings.label_settings),
     )
     return Relation(
         replace(NO_EDGES, directed=settings.directed),
@@ -301,11 +304,13 @@ def _events(
         endpoints.sources,
         endpoints.destinations,
         weights=edge_weights(table, settings, relation.repeats) if settings.weight else None,
-        features=edge_features(table, relation.encoding.columns) if settings.features else None,
+        features=edge_features(table, relation.encoding) if settings.features else None,
         times=edge_times(table[settings.time], relation) if settings.time else None,
         labels=labels,
         rows=None if labels is None else table.rows.astype(np.int64),
     )
+    if events.weights is not None:
+        warn_of_weight_drift(table[str(settings.weight)], relation.encoding, events.weights)
     resolved = endpoints.resolved
     return events if resolved.all() else events.take(resolved), classes
 

@@ -15,21 +15,16 @@ from scipy import sparse
 from ..io.arrays import TEXT
 from ..io.ids import ZERO_FRACTION
 from ..io.numbers import MISSING
-from ..io.table import Column, quoted
+from ..io.table import Column
 from ..io.words import normalise_text
-from ..logs import get_logger
 from .base import ColumnEncoder
 
 MAX_VOCABULARY = 5000
-# New rows get a warning if their out-of-vocabulary rate exceeds the training rate by this much.
-UNSEEN_MARGIN = 0.25
 # Spellings that differ only in case are distinct terms if each has this many rows, or if each has
 # a few rows and this fraction of the most frequent one's. Otherwise they are misspellings.
 MANY_ROWS = 30
 FEW_ROWS = 5
 SPELLING_FRACTION = 0.2
-
-log = get_logger(__name__)
 
 
 class VocabularyEncoder(ColumnEncoder):
@@ -55,28 +50,13 @@ class VocabularyEncoder(ColumnEncoder):
     def fit(cls, column: Column, mask: np.ndarray) -> Self:
         column = column if mask.all() else column.with_cells(column.values.filter(mask))
         encoder = cls.from_column(column)
-        _, rate = _out_of_vocabulary(column, encoder.look_up(column))
+        is_unseen = np.diff(encoder.look_up(column).indptr) == 0
+        is_unseen &= ~column.matches(rf"{MISSING}|\[\]")
+        rate = float(is_unseen.sum() / max(1, np.count_nonzero(~column.empty)))
         return encoder.model_copy(update={"unseen": rate})
 
     def transform(self, column: Column) -> sparse.csr_array:
-        features = self.look_up(column)
-        unseen, rate = _out_of_vocabulary(column, features)
-        if rate > self.unseen + UNSEEN_MARGIN:
-            log.warning(
-                "%s: %d of %d rows have a value that the model has not learned, such as %s. Check "
-                "that the column is spelled as in training.",
-                column.title,
-                unseen.sum(),
-                len(unseen),
-                quoted(column.cells[unseen.argmax()].as_py()),
-            )
-        return features
-
-
-def _out_of_vocabulary(column: Column, features: sparse.csr_array) -> tuple[np.ndarray, float]:
-    """Return the mask of the cells with a value but no known term, and their rate."""
-    unseen = (np.diff(features.indptr) == 0) & ~column.matches(rf"{MISSING}|\[\]")
-    return unseen, float(unseen.sum() / max(1, np.count_nonzero(~column.empty)))
+        return self.look_up(column)
 
 
 def frequent_terms(terms: pa.Array, limit: int) -> tuple[list[str], int]:

@@ -45,6 +45,10 @@ class Candidates:
         self._runs = {c.run: (read_run(c.run), c.inputs) for c in candidates}
 
     @property
+    def runs(self) -> list[Run]:
+        return [run for run, _ in self._runs.values()]
+
+    @property
     def export_overrun(self) -> float:
         """The seconds by which the portfolio expects the export to exceed its part of the limit."""
         paths = (inputs["portfolio"] for _, inputs in self._runs.values() if "portfolio" in inputs)

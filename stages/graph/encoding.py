@@ -2,17 +2,40 @@
 
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..encoders.registry import Encoder
 from ..io.precision import Precision
 from ..io.times import TimeFormat
+from ..settings.schema import DerivedTargets
+from ..settings.tables import LabelledTable
 
 # The setting of a study under which a table is listed.
 Origin = Literal["nodes", "edges", "targets"]
 TableSettings = TypeVar("TableSettings")
+
+
+class ColumnProfile(NamedTuple):
+    """Statistics of a column in `n_rows` training rows. Those of a vector describe its norm.
+
+    missing:    the fraction of empty cells
+    unseen:     the expected fraction of new values that have no known term
+    low, high:  the range
+    small, typical, large: the 10th, 50th and 90th percentiles of the non-zero absolute values
+    is_outcome: whether a recent row's value may be unknown as yet
+    """
+
+    n_rows: int
+    missing: float = 0.0
+    unseen: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+    small: float = 0.0
+    typical: float = 0.0
+    large: float = 0.0
+    is_outcome: bool = False
 
 
 @dataclass(frozen=True)
@@ -25,6 +48,8 @@ class Encoding(Generic[TableSettings]):
     zeroed:    the indices of those that the leakage audit has set to zero
     stand_in:  the fallback features of nodes that have none: ids, structure or type
     endpoints: the source and target columns of an edge table
+    label:     in a static graph, the settings that the label was parsed with
+    profiles:  in a saved model, each column's statistics, against which new rows are checked
 
     Only the tables of a temporal database have these:
 
@@ -35,6 +60,7 @@ class Encoding(Generic[TableSettings]):
     ends_days:   whether a row counts from the end of its day or other period, plus the `margin`
     mixes_dates: whether some examples have a time of day, while others may have only a date
     events:      for derived targets, the table whose rows are aggregated into their labels
+    targets:     for derived targets, their definition
     """
 
     table: TableSettings | None = None
@@ -51,6 +77,9 @@ class Encoding(Generic[TableSettings]):
     mixes_dates: bool = False
     events: str | None = None
     zeroed: list[int] = field(default_factory=list)
+    label: LabelledTable | None = None
+    targets: DerivedTargets | None = None
+    profiles: dict[str, ColumnProfile] = field(default_factory=dict)
 
     def spans(self) -> dict[str, np.ndarray]:
         """Map each column's name to the indices of its features."""

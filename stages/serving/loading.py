@@ -10,6 +10,7 @@ from .lists import ListPredictor
 from .pairs import PairPredictor
 from .predictor import Predictor
 from .static import GraphPredictor, NodePredictor
+from .training_record import with_training_record
 
 PREDICTORS: dict[Level, type[Predictor]] = {
     Level.NODE: NodePredictor,
@@ -21,6 +22,7 @@ PREDICTORS: dict[Level, type[Predictor]] = {
 
 
 def build_predictor(stored: StoredModel, device: str = "cpu") -> Predictor:
+    stored = with_training_record(stored)
     task = capabilities(stored.metadata.task.name)
     predictor = LinkPredictor if task.ranks == "links" else PREDICTORS[task.level]
     with call_context(found := find_device(device)):

@@ -25,6 +25,7 @@ from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, writ
 from .graphs import GraphMetadata, deserialise_graph, serialise_graph
 from .migration import upgrade_model
 from .summaries import Importance
+from .training_record import TrainingRecord, TrainingSummary
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class StoredModel:
     transforms:    the training graph's transform outputs that the weights depend on, by name
     spare_network: the weights of `metadata.network`, kept for fine-tuning
     seen_examples: the examples that the model was trained on and their labels, to detect leakage
+    training:      what `evaluate` compares with, which files of earlier formats lack
     """
 
     metadata: ModelMetadata
@@ -122,6 +124,7 @@ class StoredModel:
     results: Results | None = None
     spare_network: Arrays = field(default_factory=dict)
     seen_examples: Arrays = field(default_factory=dict)
+    training: TrainingRecord | None = None
 
     @property
     def network(self) -> Arrays:
@@ -147,6 +150,10 @@ def write_model(path: str | Path, model: StoredModel) -> None:
         ends = [(end.start, end.stop) for end in index.ranges]
         columns = [factor.shape[1] for factor in index.factors]
         metadata["served"] = dict(IndexMetadata(ends=ends, types=index.types, columns=columns))
+    if training := model.training:
+        arrays |= add_prefix("training/examples", training.examples)
+        arrays |= add_prefix("training/samples", training.samples)
+        metadata["training"] = training.summary.model_dump(mode="json")
     if results := model.results:
         arrays["results/leaderboard"] = table_bytes(results.leaderboard)
         arrays["results/predictions"] = table_bytes(results.predictions)
@@ -175,6 +182,7 @@ def read_model(path: str | Path) -> StoredModel:
             _read_results(results, metadata) if results else None,
             select_group("network", arrays),
             select_group("learned", arrays),
+            training=_read_training(arrays, metadata) if "training" in metadata else None,
         )
 
 
@@ -187,6 +195,11 @@ def _read_index(arrays: Arrays, metadata: Metadata) -> EmbeddingIndex:
         for i, width in enumerate(index.columns)
     ]
     return EmbeddingIndex(ids, ends, index.types, arrays["vectors"], arrays["history"], factors)
+
+
+def _read_training(arrays: Arrays, metadata: Metadata) -> TrainingRecord:
+    groups = (select_group(f"training/{name}", arrays) for name in ("examples", "samples"))
+    return TrainingRecord(TrainingSummary.model_validate(metadata["training"]), *groups)
 
 
 def _read_results(arrays: Arrays, metadata: Metadata) -> Results:

@@ -1,0 +1,1 @@
+"""Evaluating a saved model on later data: its scores, its calibration and the drift of columns."""

@@ -1,0 +1,28 @@
+"""The scores that a study's report quotes for its winner, which the saved model keeps."""
+
+from collections.abc import Iterable
+from math import isfinite
+
+from ..reporting import uncertainty
+from ..reporting.entries import Entry
+from ..reporting.leaderboard import Leaderboard
+from ..reporting.statistics import Z_VALUE
+from ..settings.manifest import Problem
+from ..settings.method import NamedTask
+from ..storage.runs import Run
+from ..storage.training_record import QuotedScore
+
+
+def quoted_scores(task: NamedTask, runs: Iterable[Run]) -> dict[str, QuotedScore]:
+    """Return the test metrics of the model that is selected among the runs, by metric."""
+    problem = Problem(name="", task=task.name, task_settings=task.settings, metric=task.metric)
+    board = Leaderboard(problem, [Entry("", "", "", False, False, run) for run in runs])
+    best = board.best()
+    if best is None or board.quoted_subset != "test" or not best.values("test"):
+        return {}
+    scores = {
+        name: QuotedScore(value=best.stats(f"test_{name}").mean) for name in board.other_metrics
+    }
+    error = uncertainty.margin(board, best) / Z_VALUE
+    scores[board.metric] = QuotedScore(value=best.stats("test").mean, standard_error=error)
+    return {name: score for name, score in scores.items() if isfinite(score.value)}
