@@ -17,6 +17,7 @@ from .estimators.ensemble import Estimator as Ensemble
 from .estimators.fine_tuning import labelled_examples
 from .estimators.old_inputs import OldInputs
 from .estimators.trial import Trial
+from .estimators.uncertainty import calibrated_predictions
 from .estimators.winner import Candidates
 from .graph.flatten import node_identifiers
 from .graph.record import Graph, Role
@@ -32,11 +33,12 @@ from .storage.models import EmbeddingIndex, ModelMetadata, StoredModel, write_mo
 from .storage.runs import SINGLE_MODEL
 from .storage.splits import read_encoded_graph
 from .storage.summaries import read_importances
-from .study import paths
+from .study import clock, paths
 from .study.job import Job
 from .study.job_settings import WinnerSettings
 from .tasks.base import BaseTask, LabelledTask, Outputs
 from .tasks.objectives.base import EmbeddingObjective
+from .tasks.objectives.calibration import Calibration
 from .tasks.objectives.kinds import LabelledObjective, Objective, serialise_objective
 
 log = get_logger(__name__)
@@ -59,7 +61,12 @@ def run(job: Job[WinnerSettings]) -> None:
     ids = task.id_columns(graph)
     all_nodes = np.arange(trial.evaluation_view.edges.n_nodes)
     outputs = trial.estimator.predict(trial.evaluation_view, all_nodes)
-    objective, predictions = task.predictions(outputs, ids)
+    objective: Objective
+    if isinstance(task, LabelledTask) and not task.is_ranking:
+        deadline = clock.deadline(job.settings.due)
+        objective, predictions = calibrated_predictions(trial, graph, outputs, ids, deadline)
+    else:
+        objective, predictions = task.predictions(outputs, ids)
 
     # Held-out rows keep the predictions of the model that had not seen them.
     refits = _read_refits(job)
@@ -68,7 +75,8 @@ def run(job: Job[WinnerSettings]) -> None:
         graph, old_inputs = extension or (graph, None)
         _load_refits(trial, refits, old_inputs)
         if any(refit.is_revalidated for refit in refits.values()):
-            objective = task.objective  # the calibration made up for the missing features
+            # The calibration made up for the missing features.
+            objective = replace(cast(LabelledObjective, objective), calibration=Calibration())
         if predictions["split"].null_count:
             view = trial.refit_view(bool(extension))
             predictions = _repredict_unlabelled(predictions, trial, view, outputs, objective, ids)
@@ -160,7 +168,7 @@ def _repredict_unlabelled(
         outputs.vectors[nodes] = trial.estimator.predict(view, nodes).vectors
     else:
         outputs = trial.estimator.predict(view, np.arange(view.edges.n_nodes))
-    new_table = task.table(objective, outputs, ids)
+    new_table = task.table(objective.columns(task.all_examples(outputs), task.degrees(view)), ids)
     is_unlabelled = np.asarray(predictions["split"].is_null())
     # In the concatenation, row i of the new table is row len(new_table) + i.
     rows = np.arange(len(new_table)) + len(new_table) * is_unlabelled

@@ -6,7 +6,7 @@ from .io.writing import write_csv
 from .logs import get_logger
 from .reporting.advice import warning_on_constant
 from .reporting.claims import write_ledger
-from .reporting.exports import find_departures, find_exports, find_lists
+from .reporting.exports import find_departures, find_exports, find_intervals, find_lists
 from .reporting.leaderboard import leaderboards
 from .reporting.rendering import latex_tables, markdown_tables, page, write_text
 from .reporting.report import results_table
@@ -42,7 +42,8 @@ def run(job: Job) -> None:
     write_csv(results, results_table(boards, manifest.seeds))
     write_text(markdown, markdown_tables(boards))
     write_text(latex, latex_tables(boards))
-    write_text(html, page(manifest, boards, exports, find_lists(folder, boards), departures))
+    lists, intervals = find_lists(folder, boards), find_intervals(folder, boards)
+    write_text(html, page(manifest, boards, exports, lists, departures, intervals))
     # The ledger is not a rule's output: Snakemake would lock it against other studies.
     root = folder.parent.parent
     if is_user_file(ledger := root / paths.LEDGER):

@@ -33,10 +33,8 @@ ARGUMENTS = (
     "edges",
     "pairs",
     "graphs",
-    "ids",
-    "join",
-    "at",
     "device",
+    *Query._fields,
 )
 
 
@@ -59,6 +57,7 @@ class Request(Strict):
     show: Texts = []
     k: PositiveInt = 10
     join: bool | None = None
+    coverage: float | None = None
 
 
 class Model:
@@ -137,6 +136,7 @@ class Model:
         ids: Sequence[object] = (),
         join: bool | None = None,
         at: object = None,
+        coverage: float | None = None,
         feature_file: Any = (),
         **keys: Any,
     ) -> Any:
@@ -153,6 +153,8 @@ class Model:
             join: Whether to add the tables to the training graph. By default they are added if any
                 of their ids is in that graph.
             at: For a forecast, the cut-off time: a date, a number or text.
+            coverage: For a regression, the probability that the label is between the columns
+                `lower` and `upper`. The default is 0.9.
             feature_file: A path or a matrix for each node table, if the model was trained with one.
             **keys: The command's other flags, such as `id="user"` or `unknown_nodes="drop"`.
 
@@ -163,7 +165,8 @@ class Model:
         Example:
             >>> model.predict(new_nodes, new_edges)["prediction"]
         """
-        request = parse_settings(Request, {"ids": ids, "join": join})
+        request = parse_settings(Request, {"ids": ids, "join": join, "coverage": coverage})
+        query = Query(request.ids, request.join, _as_text(at), request.coverage)
         inputs = Inputs()
         new = _new_tables(
             self._stored.graph,
@@ -176,7 +179,7 @@ class Model:
             graphs,
         )
         with self._serving() as predictor:
-            table = predictor.predict(new, Query(request.ids, request.join, _as_text(at)))
+            table = predictor.predict(new, query)
         like, types = pairs, self._types
         is_by_rows = predictor.task.level is Level.NODE and not request.ids
         if (listed := self._listed_ids(inputs, new) if is_by_rows else None) is not None:

@@ -39,6 +39,9 @@ def predict(
         list[str] | None, flag("A stored or new node or entity to predict for. Repeatable.", "ID")
     ] = None,
     at: flags.At = None,
+    coverage: Annotated[
+        float | None, flag("For a regression: the intervals' coverage. The default is 0.9.", "P")
+    ] = None,
     feature_file: FeatureFiles = None,
     id: flags.Id = None,
     source: flags.Source = None,
@@ -75,7 +78,7 @@ def predict(
     with messages_with_flags(context):
         predictor, new = load_request(model, context)
         check_output(out, new, force)
-        table = predictor.predict(new, Query(ids or [], join, at))
+        table = predictor.predict(new, Query(ids or [], join, at, coverage))
         (write_csv if out.suffix.lower() == ".csv" else write_parquet)(out, table)
         print(f"Wrote {len(table):,} rows of predictions to {out}.", file=sys.stderr)
 

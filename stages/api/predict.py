@@ -13,7 +13,7 @@ from ..graph.record import Graph
 # The header of any file that this command writes, with a tab after each name.
 PREDICTIONS = re.compile(
     r"(id\t|source\ttarget\t|([^\t]*\t)*time\t)"
-    r"(prediction\tconfidence\t(probability_[^\t]*\t)*|score\tprobability\t|(h\d+\t)+)"
+    r"(prediction\tconfidence\t(lower\tupper\t|(probability_[^\t]*\t)*)|score\tprobability\t|(h\d+\t)+)"
     r"(type\t|new_node\t)?"
 )
 

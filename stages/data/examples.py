@@ -15,7 +15,7 @@ from .timing import next_period
 from .upsert import copy_with, with_blank_rows
 
 # The other columns of a table of predictions.
-RESERVED_COLUMNS = ("time", "split", "prediction", "confidence", "row", "label")
+RESERVED_COLUMNS = ("time", "split", "prediction", "confidence", "lower", "upper", "row", "label")
 
 
 def identifying_keys(database: Database) -> dict[str, str]:

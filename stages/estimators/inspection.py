@@ -293,6 +293,8 @@ class Explanation:
         self._node = node
         edges = to_undirected(view.edges)
         self._neighbours = edges.indices[edges.indptr[node] : edges.indptr[node + 1]]
+        # A forecast's predicted value and probabilities do not depend on the degree.
+        self._degree = None if view.database else view.edges.degrees[[node]]
         columns = self._predict(view)
         probabilities = [name for name in columns if name.startswith("probability_")]
         self.quantity = max(probabilities, key=columns.__getitem__, default="prediction")
@@ -307,7 +309,7 @@ class Explanation:
 
     def _predict(self, view: View) -> dict:
         output = self._restored.predict_on(view, np.array([self._node])).vectors
-        columns = self._restored.objective.columns(output)
+        columns = self._restored.objective.columns(output, self._degree)
         return {name: np.asarray(column)[0] for name, column in columns.items()}
 
     def _effect(self, view: View) -> float:

@@ -2,7 +2,7 @@
 
 from . import uncertainty
 from .entries import Entry
-from .formatting import abbreviated, counted, format_number, points
+from .formatting import abbreviated, counted, format_amount, format_number, points
 from .leaderboard import Leaderboard, Selection
 from .leakage import describe_audit
 
@@ -205,9 +205,9 @@ def _describe_concretely(board: Leaderboard) -> str:
     correct = f"{round(result.n_correct):,}"
     examples = f"{result.n_examples:,} test {board.unit}"
     if (error := result.median_absolute_error) is not None:
-        text = f"The median absolute error is {_format_amount(error)} in the label's units"
+        text = f"The median absolute error is {format_amount(error)} in the label's units"
         if baseline and baseline.median_absolute_error is not None:
-            amount = _format_amount(baseline.median_absolute_error)
+            amount = format_amount(baseline.median_absolute_error)
             text += f", against {amount} for a constant prediction"
     elif result.positive_class is None:
         text = f"{correct} of {examples} are predicted correctly"
@@ -219,11 +219,6 @@ def _describe_concretely(board: Leaderboard) -> str:
         if baseline:
             text += f", against {round(baseline.n_correct):,} for a random ranking"
     return text + (" (on the saved model's split)." if board.n_splits > 1 else ".")
-
-
-def _format_amount(value: float) -> str:
-    """Format with three significant digits, because a label can have any scale."""
-    return format_number(value) if value >= 1 else f"{value:.3g}"
 
 
 def _describe_model(board: Leaderboard) -> str:

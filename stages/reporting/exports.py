@@ -10,6 +10,7 @@ from ..errors import GraphmillError
 from ..storage.artifact import Artifact, Metadata, read_provenance
 from ..storage.summaries import RecommendationSummary, read_summary
 from ..study import paths
+from .intervals import describe_intervals
 from .leaderboard import Leaderboard
 from .leakage import forecast_departure
 
@@ -79,11 +80,27 @@ def find_departures(folder: Path, boards: list[Leaderboard]) -> dict[str, str]:
         # A multilabel row joins its labels into one text, which equals none of their names.
         if not board.is_forecast or board.graph.label_kind == "multilabel":
             continue
-        path = folder / board.problem.name / "predictions.parquet"
-        is_current = _is_winner(board, read_provenance(path.with_name(MODEL_FILE)))
-        if is_current and path.is_file() and "label" in parquet.read_schema(path).names:
+        if path := _labelled_predictions(folder, board):
             warnings[board.problem.name] = forecast_departure(path)
     return {dataset: warning for dataset, warning in warnings.items() if warning}
+
+
+def find_intervals(folder: Path, boards: list[Leaderboard]) -> dict[str, str]:
+    """Return the description of each winner's prediction intervals, by data set."""
+    return {
+        board.problem.name: text
+        for board in boards
+        if (path := _labelled_predictions(folder, board))
+        and (text := describe_intervals(path, board.is_forecast))
+    }
+
+
+def _labelled_predictions(folder: Path, board: Leaderboard) -> Path | None:
+    """Return the path of the winner's predictions, if they exist and have the true labels."""
+    path = folder / board.problem.name / "predictions.parquet"
+    is_current = _is_winner(board, read_provenance(path.with_name(MODEL_FILE)))
+    has_labels = is_current and path.is_file() and "label" in parquet.read_schema(path).names
+    return path if has_labels else None
 
 
 def _is_winner(board: Leaderboard, provenance: Metadata | None) -> bool:

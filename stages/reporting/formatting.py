@@ -71,3 +71,8 @@ def abbreviated(names: list[str], limit: int, separator: str = "; ") -> str:
     if len(names) > limit:
         names = [*names[: limit - 1], f"and {len(names) - limit + 1:,} more"]
     return separator.join(names)
+
+
+def format_amount(value: float) -> str:
+    """Format with three significant digits, because a label can have any scale."""
+    return format_number(value) if value >= 1 else f"{value:.3g}"

@@ -54,6 +54,7 @@ def page(
     exports: Exports | None = None,
     lists: dict[str, RecommendationSummary] | None = None,
     departures: dict[str, str] | None = None,
+    intervals: dict[str, str] | None = None,
 ) -> str:
     """Render the HTML. It links to the exported files only if `exports` is given."""
     entries = [entry for board in boards for entry in board.entries]
@@ -66,6 +67,7 @@ def page(
         exports=exports,
         lists=lists or {},
         departures=departures or {},
+        intervals=intervals or {},
         command=command(manifest),
         versions=sorted(versions),
         machines=sorted(machines),

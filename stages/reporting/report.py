@@ -14,7 +14,7 @@ from ..storage.runs import Run, read_run
 from ..storage.summaries import RecommendationSummary
 from ..study import paths
 from .entries import Entry
-from .exports import find_departures, find_lists
+from .exports import find_departures, find_intervals, find_lists
 from .leaderboard import Leaderboard, leaderboards
 
 log = get_logger(__name__)
@@ -87,6 +87,7 @@ class Report:
     boards: list[Leaderboard]
     lists: dict[str, RecommendationSummary]
     departures: dict[str, str]
+    intervals: dict[str, str]
 
     @cached_property
     def leaderboard(self) -> pa.Table:
@@ -97,7 +98,7 @@ class Report:
         """Render the report as a standalone HTML page."""
         from .rendering import page  # imports matplotlib, which is slow
 
-        return page(self.manifest, self.boards, lists=self.lists, departures=self.departures)
+        return page(self.manifest, self.boards, None, self.lists, self.departures, self.intervals)
 
 
 def load_report(folder: str | Path, study: str) -> Report:
@@ -109,7 +110,8 @@ def load_report(folder: str | Path, study: str) -> Report:
     departures = find_departures(reports, boards)
     for warning in departures.values():
         log.warning("%s", warning)
-    return Report(manifest, boards, find_lists(reports, boards), departures)
+    lists, intervals = find_lists(reports, boards), find_intervals(reports, boards)
+    return Report(manifest, boards, lists, departures, intervals)
 
 
 def _read_run_into_memory(path: Path) -> Run:

@@ -1,8 +1,11 @@
 """`Predictor`: a saved model's graph builder, prepared estimator and calibration."""
 
+import logging
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +21,15 @@ from ..io.ids import index_of
 from ..io.table import quoted
 from ..settings.task import capabilities
 from ..storage.models import StoredModel
+from ..tasks.objectives.intervals import DEFAULT_COVERAGE, MAX_COVERAGE, conformal_quantile
+from ..tasks.objectives.regression import Regression
 
 REAL = pa.float64()
 EXPLANATION_COLUMNS = pa.schema(
     {"id": TEXT, "explained": TEXT, "value": REAL, "kind": TEXT, "name": TEXT, "effect": REAL}
 )
+
+log = logging.getLogger(__name__)
 
 
 class Query(NamedTuple):
@@ -31,11 +38,13 @@ class Query(NamedTuple):
     ids:  the rows to predict for. By default they are those that the new tables list.
     join: whether the new tables extend the stored graph. With None, their ids decide.
     at:   for a forecast, the cut-off time
+    coverage: for a regression, the probability that an interval holds the label; by default 0.9
     """
 
     ids: Sequence[str] = ()
     join: bool | None = None
     at: str | None = None
+    coverage: float | None = None
 
 
 class RawOutputs(NamedTuple):
@@ -68,7 +77,8 @@ class Predictor(ABC):
     @torch.no_grad()
     def predict(self, new: NewTables, query: Query) -> pa.Table:
         """Predict for each listed node, graph, pair or example."""
-        identifiers, values, _ = self.outputs(new, query)
+        columns_of = self._column_maker(query.coverage)
+        identifiers, values, degrees = self.outputs(new, query)
         if not values.isfinite().all():
             raise GraphmillError(
                 "The model's outputs overflow. Check for weights or features far larger than "
@@ -76,7 +86,7 @@ class Predictor(ABC):
             )
         # These come last, so that the first columns are the same for every model.
         last = {name: identifiers.pop(name) for name in ("type", "new_node") if name in identifiers}
-        return pa.table(identifiers | self.restored.objective.columns(values) | last)
+        return pa.table(identifiers | columns_of(values, degrees) | last)
 
     def recommend(
         self,
@@ -118,6 +128,32 @@ class Predictor(ABC):
     @abstractmethod
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
         """Find ids in the training graph. Returns a view, their nodes, and the stored ids."""
+
+    def _column_maker(self, coverage: float | None) -> Callable[..., dict[str, Any]]:
+        """Return the objective's `columns`, with the intervals at this coverage if it has any."""
+        objective = self.restored.objective
+        if not (isinstance(objective, Regression) and objective.intervals):
+            if coverage is None:
+                return objective.columns
+            if isinstance(objective, Regression):
+                raise GraphmillError(
+                    "The model was saved by an earlier version, without intervals. Train it again, "
+                    "or leave out `coverage`."
+                )
+            raise GraphmillError("`coverage` applies only to a regression.")
+        coverage = DEFAULT_COVERAGE if coverage is None else coverage
+        if not 0 < coverage <= MAX_COVERAGE:
+            raise GraphmillError(
+                f"`coverage` must be above 0 and at most {MAX_COVERAGE}, such as 0.9, and not "
+                f"{coverage:g}."
+            )
+        if conformal_quantile(scores := objective.intervals.scores, coverage) == math.inf:
+            log.warning(
+                f"The intervals are unbounded. A `coverage` of {coverage:g} needs "
+                f"{math.ceil(coverage / (1 - coverage) - 1e-9)} test examples, and the model had "
+                f"{len(scores)}."
+            )
+        return partial(objective.columns, coverage=coverage)
 
     def _wrong_task(self, advice: str) -> GraphmillError:
         task = self.restored.metadata.task.name

@@ -68,3 +68,7 @@ class Schedule(NamedTuple):
     @property
     def finishing_due(self) -> float | None:
         return self.limit and self.start + FINISHED * self.limit
+
+    @property
+    def end(self) -> float | None:
+        return self.limit and self.start + self.limit

@@ -287,7 +287,8 @@ class Plan:
 
         names = {"study": study, "dataset": problem.name}
         outputs = [self._path(path, **names) for path in (paths.EXPORT_RECEIPT, *paths.EXPORTS)]
-        export = self._add("export", export_inputs, outputs, winner)
+        until_limit = winner.model_copy(update={"due": schedule.end})
+        export = self._add("export", export_inputs, outputs, until_limit)
         if not k:
             return [export]
         exported = {"export": export.output, "model": self._path(paths.MODEL, **names)}

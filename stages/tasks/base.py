@@ -226,13 +226,25 @@ class LabelledTask(BaseTask):
         """Return the outputs and labels of a role's examples, from the outputs of `nodes(role)`."""
 
     @abstractmethod
-    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
-        """Return the predictions for all examples, from the outputs of all nodes."""
+    def all_examples(self, outputs: Outputs) -> Tensor:
+        """Return the outputs of all examples, labelled or not, from the outputs of all nodes."""
+
+    @abstractmethod
+    def degrees(self, view: View) -> np.ndarray | None:
+        """Return each example's degree in a view, if the uncertainty may depend on it."""
+
+    @abstractmethod
+    def table(self, columns: dict[str, Any], ids: pa.Table) -> pa.Table:
+        """Return the table of predictions, from the objective's `columns` for all examples."""
+
+    def validation_examples(self, outputs: Outputs) -> tuple[Tensor, np.ndarray]:
+        """Return the validation examples' outputs and labels, from the outputs of all nodes."""
+        vectors = gather_rows(outputs.vectors, self.nodes(Role.VALIDATION))
+        return self.examples(outputs._replace(vectors=vectors), Role.VALIDATION)
 
     def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
-        validation = gather_rows(outputs.vectors, self.nodes(Role.VALIDATION))
-        objective = self.calibrate(outputs._replace(vectors=validation)).objective
-        return objective, self.table(objective, outputs, ids)
+        objective = self.objective.calibrate(*self.validation_examples(outputs), self.input.metric)
+        return objective, self.table(objective.columns(self.all_examples(outputs)), ids)
 
     def _fit_objective(self) -> None:
         balanced = self.input.training.class_weights == "balanced"
@@ -240,9 +252,8 @@ class LabelledTask(BaseTask):
         self.objective = objective_for(self.metadata, self.training_labels, balanced)
         self.require_metric(self.objective.metric_names, f"a {self.objective.kind} label")
 
-    def _table_by_id(self, objective: Objective, output: Tensor, ids: pa.Table) -> pa.Table:
+    def _table_by_id(self, columns: dict[str, Any], ids: pa.Table) -> pa.Table:
         """Lay out the predictions for nodes or graphs, with the most used columns first."""
-        columns = objective.columns(output)
         leading = {name: columns[name] for name in ("prediction", "confidence")}
         leading |= {"split": role_names(self.roles)}
         identifiers = dict(zip(ids.column_names, ids.columns, strict=True))

@@ -9,6 +9,7 @@ from ..errors import GraphmillError
 from ..io.times import format_time
 from ..settings.times import SECOND
 from ..storage.artifact import Metadata
+from .objectives.calibration import degree_bands
 from .objectives.classification import Links, Multiclass
 from .objectives.kinds import LabelledObjective
 from .objectives.regression import Regression
@@ -18,11 +19,6 @@ MAX_CLASSES = 12
 MAX_RANKED = 100  # the largest k of the precision at k
 MAX_PERIODS = 12
 MIN_PERIOD_SIZE = 50
-
-
-def degree_bands(degrees: np.ndarray) -> np.ndarray:
-    """Bin degrees by powers of two: band 0 holds degree 0, and band k holds 2^(k−1) to 2^k − 1."""
-    return np.frexp(degrees)[1]
 
 
 def most_common(counts: np.ndarray) -> np.ndarray:
@@ -98,6 +94,13 @@ def by_degree(
     return rows
 
 
+def split_into_periods(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the starts of periods of about equal size, and the period of each of (n,) times."""
+    n_periods = int(np.clip(len(times) // MIN_PERIOD_SIZE, 1, MAX_PERIODS))
+    starts = np.unique(np.sort(times)[np.arange(n_periods) * len(times) // n_periods])
+    return starts, starts.searchsorted(times, "right") - 1
+
+
 def by_period(
     objective: LabelledObjective,
     output: Tensor,
@@ -106,10 +109,8 @@ def by_period(
     times: np.ndarray,
     dated: bool,
 ) -> list[tuple[str, int, float]]:
-    """Return (start, number of examples, metric value) for periods of about equal size."""
-    n_periods = int(np.clip(len(times) // MIN_PERIOD_SIZE, 1, MAX_PERIODS))
-    starts = np.unique(np.sort(times)[np.arange(n_periods) * len(times) // n_periods])
-    periods = starts.searchsorted(times, "right") - 1
+    """Return (start, number of examples, metric value) for each period."""
+    starts, periods = split_into_periods(times)
     rows = []
     for period, start in enumerate(starts // SECOND * SECOND if dated else starts):
         mask = periods == period

@@ -1,13 +1,14 @@
 """Predict the class or value of each row of an edge table, from its endpoints and features."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from ..graph.record import Role
 from ..nn.network import Pairing
 from ..settings.task import EDGE_FRACTIONS, EvaluationProtocol, Level, RelationSettings
-from .base import LabelBatch, Outputs, TaskInput, indexed_batch
-from .objectives.kinds import Objective
+from .base import LabelBatch, TaskInput, indexed_batch
 from .pairs import PairTask
 
 
@@ -37,9 +38,9 @@ class Task(PairTask):
         batch = indexed_batch(seed_nodes, fixed_batch, self.pairs[examples])
         return batch._replace(labels=self.labels[examples], features=self.edge_features(examples))
 
-    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
+    def table(self, columns: dict[str, Any], ids: pa.Table) -> pa.Table:
         """Return the predictions in the order of the edge table, with each row's number."""
-        table = super().table(objective, outputs, ids)
+        table = super().table(columns, ids)
         if self.split.rows is None:
             return self._with_labels(table)
         table = table.append_column("row", pa.array(self.split.rows))

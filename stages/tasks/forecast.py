@@ -1,6 +1,6 @@
 """Predict the labels of timestamped examples from point-in-time features of earlier rows."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +9,12 @@ from torch import Tensor
 from ..data.examples import example_names
 from ..graph.database import Database
 from ..graph.record import Graph, Role, is_known
+from ..graph.view import View
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from ..storage.artifact import Metadata
 from . import node
-from .base import Outputs, role_names
+from .base import role_names
 from .breakdown import by_period
-from .objectives.kinds import Objective
 
 
 class Settings(TaskSettings):
@@ -37,7 +37,11 @@ class Task(node.Task):
     def id_columns(self, graph: Graph) -> pa.Table:
         return example_names(self._database, np.arange(len(self.roles)))
 
-    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
+    def degrees(self, view: View) -> np.ndarray | None:
+        """Return the amount of each example's history, on which a regression's errors depend."""
+        return super().degrees(view) if self.objective.kind == "regression" else None
+
+    def table(self, columns: dict[str, Any], ids: pa.Table) -> pa.Table:
         """Return the predictions. Labelled examples between two periods have the split `gap`."""
         subsets = role_names(self.roles).to_numpy(False)
         is_gap = is_known(self.labels) & (self.roles == Role.NONE)
@@ -45,10 +49,10 @@ class Task(node.Task):
         if (column := self._database.examples.splits.get(self.metadata.column or "")) is not None:
             is_gap &= column[0] != Role.NONE
         subsets[is_gap] = "gap"
-        columns = dict(zip(ids.column_names, ids.columns, strict=True))
-        trailing_columns = {"row": columns.pop("row")} if "row" in columns else {}
+        identifiers = dict(zip(ids.column_names, ids.columns, strict=True))
+        trailing_columns = {"row": identifiers.pop("row")} if "row" in identifiers else {}
         split = {"split": pa.array(subsets, pa.string())}
-        table = pa.table(columns | split | objective.columns(outputs.vectors) | trailing_columns)
+        table = pa.table(identifiers | split | columns | trailing_columns)
         return self._with_labels(table).filter(table["time"].is_valid())
 
     def example_breakdown(self, output: Tensor, degrees: np.ndarray) -> Metadata:

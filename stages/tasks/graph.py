@@ -1,6 +1,6 @@
 """Predict the class, labels or value of each graph in a collection."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from ..graph.record import Role
+from ..graph.view import View
 from ..nn.decoders import Readout
 from ..nn.network import Shape
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from .base import LabelBatch, LabelledTask, Outputs, TaskInput
-from .objectives.kinds import Objective
 
 
 class Settings(TaskSettings):
@@ -53,14 +53,15 @@ class Task(LabelledTask):
     def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
         return graph_outputs(outputs, self.graph_index[self.nodes(role)]), self.example_labels(role)
 
-    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
-        output = graph_outputs(outputs, self.graph_index)
-        mask = self.roles == Role.VALIDATION
-        objective = self.objective.calibrate(output[mask], self.labels[mask], self.input.metric)
-        return objective, self.table(objective, outputs, ids)
+    def all_examples(self, outputs: Outputs) -> Tensor:
+        return graph_outputs(outputs, self.graph_index)
 
-    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
-        return self._table_by_id(objective, graph_outputs(outputs, self.graph_index), ids)
+    def degrees(self, view: View) -> np.ndarray | None:
+        """Return the graphs' numbers of nodes, on which a regression's errors may depend."""
+        return np.bincount(self.graph_index) if self.objective.kind == "regression" else None
+
+    def table(self, columns: dict[str, Any], ids: pa.Table) -> pa.Table:
+        return self._table_by_id(columns, ids)
 
     def embeddings(self, outputs: Outputs) -> Tensor:
         return cast(Readout, outputs.decoder).pool(outputs.vectors, self.graph_index)

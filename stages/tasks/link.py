@@ -143,7 +143,7 @@ class Task(PairTask):
 
     def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
         objective = self.objective_for_export(self.calibrate(outputs).objective, outputs)
-        table = self.table(objective, outputs, ids)
+        table = self.table(objective.columns(self.all_examples(outputs)), ids)
         return objective, table.append_column("linked", pa.array(self.labels == 1))
 
     @torch.no_grad()

@@ -1,7 +1,7 @@
 """Predict each node's class, labels or value."""
 
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,12 @@ from scipy import sparse
 from torch import Tensor
 
 from ..graph.record import Adjacency, Role
+from ..graph.view import View
 from ..nn.network import Shape
 from ..ops.backend import gather_rows
+from ..sampling.degrees import degrees_of
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from .base import LabelBatch, LabelledTask, Outputs, TaskInput
-from .objectives.kinds import Objective
 
 
 class Settings(TaskSettings):
@@ -90,8 +91,15 @@ class Task(LabelledTask):
     def test_degrees(self, degrees: np.ndarray) -> np.ndarray:
         return degrees[self.nodes(Role.TEST)]
 
-    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
-        table = self._table_by_id(objective, outputs.vectors, ids)
+    def all_examples(self, outputs: Outputs) -> Tensor:
+        return outputs.vectors
+
+    def degrees(self, view: View) -> np.ndarray | None:
+        # With `transfer_to`, the validation nodes are not of the type that is predicted.
+        return None if self.metadata.transfer_types else degrees_of(view, np.arange(self.n_nodes))
+
+    def table(self, columns: dict[str, Any], ids: pa.Table) -> pa.Table:
+        table = self._table_by_id(columns, ids)
         predicted_types = self.metadata.labelled_types + self.metadata.transfer_types
         return table.filter(np.isin(self.input.view.node_types(), predicted_types))
 

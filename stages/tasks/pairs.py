@@ -1,18 +1,21 @@
 """The base of the tasks whose examples are pairs of nodes."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
 
 from ..graph.record import Role
+from ..graph.view import View
 from ..nn.decoders import decode
 from ..ops.cpu.rows import select_rows
 from ..ranking.decoded import DecoderScorer
 from ..ranking.products import EmbeddingScorer
 from ..ranking.scorer import Scorer, pair_scores
+from ..sampling.degrees import degrees_of
 from .base import LabelBatch, LabelledTask, Outputs, TaskInput, role_names
-from .objectives.kinds import Objective
 
 
 def scorer_of(outputs: Outputs) -> Scorer:
@@ -93,7 +96,11 @@ class PairTask(LabelledTask):
         return degrees[self.pairs[self.roles == Role.TEST]].min(axis=1)
 
     @torch.no_grad()
-    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
-        columns = pair_names(ids, self.pairs) | {"split": role_names(self.roles)}
-        output = self._decode(outputs, np.ones(len(self.pairs), bool))
-        return pa.table(columns | objective.columns(output))
+    def all_examples(self, outputs: Outputs) -> Tensor:
+        return self._decode(outputs, np.ones(len(self.pairs), bool))
+
+    def degrees(self, view: View) -> np.ndarray:
+        return degrees_of(view, self.pairs)
+
+    def table(self, columns: dict[str, Any], ids: pa.Table) -> pa.Table:
+        return pa.table(pair_names(ids, self.pairs) | {"split": role_names(self.roles)} | columns)

@@ -11,7 +11,8 @@ from ..graph.record import Adjacency, Graph, Nodes, is_known
 from ..storage.artifact import Metadata
 from ..storage.runs import ClassFrequency, Degrees, ForecastProtocol, GraphStatistics
 from ..storage.splits import Split
-from ..tasks.breakdown import MAX_CLASSES, degree_bands, most_common
+from ..tasks.breakdown import MAX_CLASSES, most_common
+from ..tasks.objectives.calibration import degree_bands
 
 CHUNK_ROWS = 2**16  # bounds the temporary arrays
 

@@ -16,7 +16,8 @@ from graphmill.reporting.rendering import band_name, command, latex_tables, mark
 from graphmill.settings.manifest import Manifest
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import read_run
-from graphmill.tasks.breakdown import MAX_CLASSES, by_degree, confusion, degree_bands
+from graphmill.tasks.breakdown import MAX_CLASSES, by_degree, confusion
+from graphmill.tasks.objectives.calibration import degree_bands
 from graphmill.tasks.objectives.classification import Multiclass
 from graphmill.training.description import class_frequencies
 

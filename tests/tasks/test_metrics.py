@@ -76,7 +76,9 @@ def test_only_validation_labels_calibrate(folder):
     (job,) = jobs_of(run_plan(plan_of(write_study(models=["mlp"])), "ingest", "split"), "train")
     split, output = Artifact(job.inputs["split"]), torch.randn(300, 3)
     held = split["roles"][0] == Role.VALIDATION
-    expected = fit_temperature(output[held].double().numpy(), split["targets"][held])
+    labels = split["targets"][held]
+    output[held] += 2 * torch.eye(3)[labels.astype(int)]
+    expected = fit_temperature(output[held].double().numpy(), labels)
     task = Trial(job.inputs, job.settings, Context()).task
     names = pa.table({"id": range(300)})
     assert task.predictions(Outputs(output), names)[0].calibration.slope == 1 / expected

@@ -8,6 +8,12 @@ import scipy  # which loads `optimize` on first use
 LOG_SLOPE_BOUNDS = (-5.0, 5.0)
 # No threshold goes between scores closer than this, since they may differ only by rounding.
 MIN_GAP = 1e-5
+# Choosing among epochs and models gains up to about this log-likelihood on labels that are noise.
+SELECTION_GAIN = 4.0
+# The bands of degrees up to 15 may have a temperature of their own.
+N_LOW_BANDS = 5
+# The log-likelihood that such a temperature must gain: a likelihood-ratio test at about 1.5 %.
+MIN_BAND_GAIN = 3.0
 
 
 @dataclass(frozen=True)
@@ -30,24 +36,96 @@ class Calibration:
         return self.slope * z + np.asarray(self.intercepts, z.dtype)
 
 
-def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+def degree_bands(degrees: np.ndarray) -> np.ndarray:
+    """Bin degrees by powers of two: band 0 holds degree 0, and band k holds 2^(k−1) to 2^k − 1."""
+    return np.frexp(degrees)[1]
+
+
+def by_band(factors: list[float], degrees: np.ndarray | None) -> np.ndarray:
+    """Look up each degree's factor, of which the last covers all higher bands. None gives 1."""
+    if degrees is None:
+        return np.ones(1)
+    return np.take(factors, degree_bands(degrees), mode="clip")
+
+
+def signal_probability(logits: np.ndarray, labels: np.ndarray) -> float:
+    """Estimate the probability that the logits predict these labels better than by selection.
+
+    logits: (n, …, classes), labels: (n, …). With z the standard score of the true classes' logits
+    under permutations of the labels, z² / 2 approximates the log-likelihood gain over a constant.
+    """
+    one_hot = labels[..., None] == np.arange(logits.shape[-1])
+    frequencies = one_hot.mean(axis=0)
+    centred = logits - logits.mean(axis=0)
+    centred -= (centred * frequencies).sum(axis=-1, keepdims=True)
+    variance = (np.square(centred) * frequencies).sum()
+    gain = max(centred[one_hot].sum(), 0) ** 2 / (2 * variance) if variance else 0.0
+    return round(float(scipy.special.expit(gain - SELECTION_GAIN)), 3)
+
+
+def _soft_labels(labels: np.ndarray, n_classes: int, n: int, signal: float) -> np.ndarray:
+    """Return (…, classes) targets: labels smoothed by 1 / (n + 1), and shrunk to their prior."""
+    one_hot = labels[..., None] == np.arange(n_classes)
+    prior = (one_hot.sum(axis=0) + 1) / (len(labels) + n_classes)
+    return signal * (n * one_hot + 1 / n_classes) / (n + 1) + (1 - signal) * prior
+
+
+def fit_scaling(
+    logits: np.ndarray, labels: np.ndarray, keeps_argmax: bool
+) -> tuple[float, np.ndarray]:
+    """Like `fit_affine`, but shrink to the prior as far as the `signal_probability` is low.
+
+    With `keeps_argmax` the shrinkage changes no prediction, if need be by being a temperature.
+    """
+    signal = signal_probability(logits, labels)
+    slope, intercepts = fit_affine(logits, labels, signal)
+    if keeps_argmax and signal < 1:
+        full_slope, full_intercepts = fit_affine(logits, labels)
+        unshrunk = full_slope * logits + full_intercepts
+        if (unshrunk.argmax(-1) != (slope * logits + intercepts).argmax(-1)).any():
+            temperature = fit_temperature(unshrunk, labels, signal)
+            return full_slope / temperature, full_intercepts / temperature
+    return slope, intercepts
+
+
+def fit_degree_factors(
+    logits: np.ndarray, labels: np.ndarray, degrees: np.ndarray, signal: float
+) -> list[float]:
+    """Return a factor of the calibrated logits for each low band of degrees, and 1 for the rest.
+
+    A band keeps the factor 1 unless its own clearly raises the likelihood of its labels.
+    """
+    factors = [1.0] * (N_LOW_BANDS + 1)
+    bands = degree_bands(degrees)
+    for band in np.intersect1d(bands, range(N_LOW_BANDS)):
+        z, y = logits[bands == band], labels[bands == band]
+        factor = 1 / fit_temperature(z, y, signal)
+        changes = scipy.special.log_softmax(factor * z, -1) - scipy.special.log_softmax(z, -1)
+        if np.take_along_axis(changes, y[..., None], -1).sum() > MIN_BAND_GAIN:
+            factors[band] = factor
+    return factors
+
+
+def fit_temperature(logits: np.ndarray, labels: np.ndarray, signal: float = 1.0) -> float:
     """Return the T that minimises the cross-entropy of softmax(logits / T) (Guo et al. 2017).
 
-    logits: (n, classes), labels: (n,). The labels are smoothed by 1 / (n + 1), as in Platt scaling.
-    Otherwise a small, perfectly classified validation set would make every prediction certain.
+    logits: (n, …, classes), labels: (n, …). The labels are smoothed, as in Platt scaling. Otherwise
+    a small, perfectly classified validation set would make every prediction certain. They have the
+    weight `signal`, and their frequencies the rest.
     """
-    smoothing = 1 / (len(labels) + 1)
-    true_logit = logits[np.arange(len(labels)), labels].mean()
-    smoothed_logit = (1 - smoothing) * true_logit + smoothing * logits.mean()
+    soft_labels = _soft_labels(labels, logits.shape[-1], labels.size, signal)
+    true_logit = (soft_labels * logits).sum() / labels.size
 
     def loss(log_temperature: float) -> float:
         slope = np.exp(-log_temperature)
-        return scipy.special.logsumexp(slope * logits, axis=1).mean() - slope * smoothed_logit
+        return scipy.special.logsumexp(slope * logits, axis=-1).mean() - slope * true_logit
 
     return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=LOG_SLOPE_BOUNDS).x))
 
 
-def fit_affine(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+def fit_affine(
+    logits: np.ndarray, labels: np.ndarray, signal: float = 1.0
+) -> tuple[float, np.ndarray]:
     """Return the a > 0 and b that minimise the cross-entropy of softmax(a · logits + b).
 
     The intercepts match each class's mean probability to its frequency, which a temperature cannot
@@ -55,9 +133,7 @@ def fit_affine(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarra
 
     logits: (n, …, classes), labels: (n, …) class indices, b: (…, classes).
     """
-    classes = np.arange(logits.shape[-1])
-    smoothing = 1 / (len(labels) + 1)
-    soft_labels = (1 - smoothing) * (labels[..., None] == classes) + smoothing / len(classes)
+    soft_labels = _soft_labels(labels, logits.shape[-1], len(labels), signal)
     # Centring the logits decorrelates the slope from the intercepts.
     centre = logits.mean(axis=0)
     centred_logits = logits - centre

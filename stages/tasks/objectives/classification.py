@@ -1,6 +1,6 @@
 """Classification objectives: one class per example, a set of labels, or a link's presence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,11 +17,14 @@ from .. import metrics
 from .base import SupervisedObjective
 from .calibration import (
     Calibration,
+    by_band,
     class_thresholds,
-    fit_affine,
+    fit_degree_factors,
+    fit_scaling,
     fit_sigmoid,
     fit_temperature,
     label_thresholds,
+    signal_probability,
 )
 
 
@@ -30,11 +33,13 @@ class Classification(SupervisedObjective):
     """An objective with one logit for each class in `names`.
 
     `weights` are the loss's class weights, if any. Training with them adds their logarithms to the
-    logits, so those are subtracted again for probabilities and predictions.
+    logits, so those are subtracted again for probabilities and predictions. `by_degree`
+    has a factor of the calibrated logits for each band of degrees, which changes no prediction.
     """
 
     names: list[str]
     weights: list[float] | None = None
+    by_degree: list[float] = field(default_factory=lambda: [1.0], kw_only=True)
     metric_names: ClassVar = CLASS_METRICS
 
     @property
@@ -47,6 +52,22 @@ class Classification(SupervisedObjective):
     def _logits(self, output: Tensor) -> np.ndarray:
         """Return (n, classes) float64 logits, corrected for the class weights."""
         return output.cpu().double().numpy() - np.log(self.weights or 1.0)
+
+    def _by_class(self, logits: np.ndarray) -> np.ndarray:
+        """Return (n, …, classes) logits, whose softmax over the last axis gives probabilities."""
+        return logits
+
+    def _calibrated_logits(self, output: Tensor, degrees: np.ndarray | None) -> np.ndarray:
+        factors = by_band(self.by_degree, degrees)[:, None]
+        return factors * self.calibration.apply(self._logits(output))
+
+    def with_degrees(
+        self, output: Tensor, labels: np.ndarray, degrees: np.ndarray, n_natural: int
+    ) -> Self:
+        """Fit `by_degree`. The first `n_natural` examples are unchanged, and the others thinned."""
+        logits = self._by_class(self._calibrated_logits(output, None))
+        signal = signal_probability(logits[:n_natural], labels[:n_natural])
+        return replace(self, by_degree=fit_degree_factors(logits, labels, degrees, signal))
 
     def _decision_values(self, logits: np.ndarray) -> np.ndarray:
         """Return (n, classes) values whose argmax, or for multilabel whose sign, is predicted."""
@@ -108,14 +129,15 @@ class Multiclass(Classification):
         logits = self._logits(output)
         thresholds = self.with_thresholds(output, labels, metric).calibration.thresholds
         if metric == "roc_auc" or any(thresholds or ()):
-            slope, intercepts = fit_affine(logits, labels)
+            slope, intercepts = fit_scaling(logits, labels, keeps_argmax=thresholds is None)
             return replace(self, calibration=Calibration(slope, intercepts.tolist(), thresholds))
         # The metric uses the argmax of the logits, which intercepts could change.
-        return replace(self, calibration=Calibration(1 / fit_temperature(logits, labels)))
+        temperature = fit_temperature(logits, labels, signal_probability(logits, labels))
+        return replace(self, calibration=Calibration(1 / temperature))
 
-    def columns(self, output: Tensor) -> dict[str, Any]:
+    def columns(self, output: Tensor, degrees: np.ndarray | None = None) -> dict[str, Any]:
         predictions = self.predict(output)
-        probabilities = special.softmax(self.calibration.apply(self._logits(output)), axis=1)
+        probabilities = special.softmax(self._calibrated_logits(output, degrees), axis=1)
         confidence = probabilities[np.arange(len(predictions)), predictions]
         return self._columns(pa.array(self.names).take(predictions), confidence, probabilities)
 
@@ -174,22 +196,24 @@ class Multilabel(Classification):
             return self
         return replace(self, calibration=Calibration(thresholds=thresholds.tolist()))
 
+    def _by_class(self, logits: np.ndarray) -> np.ndarray:
+        return np.stack([np.zeros_like(logits), logits], axis=-1)
+
     def calibrate(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
-        logits = self._logits(output)
-        two_classes = np.stack([np.zeros_like(logits), logits], axis=-1)
+        logits = self._by_class(self._logits(output))
         if metric == "accuracy":
             # The metric uses the signs of the logits, which intercepts could change.
-            temperature = fit_temperature(two_classes.reshape(-1, 2), labels.ravel())
+            temperature = fit_temperature(logits, labels, signal_probability(logits, labels))
             return replace(self, calibration=Calibration(1 / temperature))
-        slope, by_class = fit_affine(two_classes, labels)
-        intercepts = by_class[:, 1] - by_class[:, 0]
         thresholds = self.with_thresholds(output, labels, metric).calibration.thresholds
+        slope, by_class = fit_scaling(logits, labels, keeps_argmax=thresholds is None)
+        intercepts = by_class[:, 1] - by_class[:, 0]
         return replace(self, calibration=Calibration(slope, intercepts.tolist(), thresholds))
 
-    def columns(self, output: Tensor) -> dict[str, Any]:
+    def columns(self, output: Tensor, degrees: np.ndarray | None = None) -> dict[str, Any]:
         """Return the columns. Confidence is P(all labels are right), assuming independence."""
         predictions = self.predict(output)
-        probabilities = special.expit(self.calibration.apply(self._logits(output)))
+        probabilities = special.expit(self._calibrated_logits(output, degrees))
         confidence = np.where(predictions, probabilities, 1 - probabilities).prod(axis=1)
         return self._columns(self.label_column(predictions), confidence, probabilities)
 
@@ -250,6 +274,6 @@ class Links(SupervisedObjective):
         intercept = float(scipy.optimize.brentq(excess, *bounds))
         return replace(self, calibration=replace(self.calibration, intercepts=[intercept]))
 
-    def columns(self, output: Tensor) -> dict[str, Any]:
+    def columns(self, output: Tensor, degrees: np.ndarray | None = None) -> dict[str, Any]:
         scores = self.decode(output)
         return {"score": scores, "probability": special.expit(self.calibration.apply(scores))}

@@ -10,6 +10,7 @@ from ...storage.splits import SplitMetadata
 from .base import EmbeddingObjective
 from .calibration import Calibration
 from .classification import Links, Multiclass, Multilabel
+from .intervals import Intervals
 from .regression import Regression
 
 LabelledObjective = Multiclass | Multilabel | Regression
@@ -39,4 +40,6 @@ def read_objective(stored: Metadata) -> Objective:
     fields = dict(stored)
     if "calibration" in fields:
         fields["calibration"] = Calibration(**fields["calibration"])
+    if fields.get("intervals"):
+        fields["intervals"] = Intervals(**fields["intervals"])
     return KINDS[fields.pop("kind")](**fields)

@@ -1,7 +1,7 @@
 """Regression, learned by mean squared error."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,10 @@ from torch.nn import functional
 from .. import metrics
 from .base import SupervisedObjective
 from .calibration import Calibration
+from .intervals import DEFAULT_COVERAGE, Intervals, conformal_quantile, fit_scale
+
+# The least scale of an interval, relative to the labels' standard deviation.
+MIN_RELATIVE_SCALE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -20,12 +24,14 @@ class Regression(SupervisedObjective):
     """An objective with (n,) numeric labels. A model predicts (label − mean) / scale.
 
     With `logarithm`, the labels are the logarithms of the user's values. The loss and `r2` then
-    use the log scale, and the predictions are in the user's units.
+    use the log scale, and the predictions are in the user's units. Only an exported model has
+    `intervals`.
     """
 
     mean: float
     scale: float
     logarithm: bool = False
+    intervals: Intervals | None = None
     kind: ClassVar = "regression"
     metric_names: ClassVar = ("r2",)
     outputs: ClassVar = 1
@@ -71,9 +77,41 @@ class Regression(SupervisedObjective):
         log_ratio = float(log_total - special.logsumexp(self.decode(output)))
         return replace(self, calibration=Calibration(intercepts=[log_ratio]))
 
-    def columns(self, output: Tensor) -> dict[str, Any]:
+    def with_scale(self, output: Tensor, labels: np.ndarray, training_labels: np.ndarray) -> Self:
+        """Return a copy with the scale and the bounds of intervals, from validation examples."""
+        values = self.decode(output)
+        intervals = fit_scale(values, np.abs(labels - values), MIN_RELATIVE_SCALE * self.scale)
+        if not self.logarithm:
+            intervals = intervals.with_bounds(training_labels, labels)
+        return replace(self, intervals=intervals)
+
+    def with_degrees(
+        self, output: Tensor, labels: np.ndarray, degrees: np.ndarray, n_natural: int
+    ) -> Self:
+        """Return a copy whose intervals' scale also depends on the degree."""
+        values, intervals = self.decode(output), cast(Intervals, self.intervals)
+        errors = np.abs(labels - values)
+        return replace(self, intervals=intervals.with_degrees(values, errors, degrees))
+
+    def interval(
+        self, output: Tensor, degrees: np.ndarray | None, quantile: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (n,) ends in the user's units. They always enclose the prediction."""
+        ends = cast(Intervals, self.intervals).around(self.decode(output), degrees, quantile)
+        with np.errstate(over="ignore"):
+            lower, upper = np.exp(ends) if self.logarithm else ends
+        predictions = self.predict(output)
+        return np.minimum(lower, predictions), np.maximum(upper, predictions)
+
+    def columns(
+        self, output: Tensor, degrees: np.ndarray | None = None, coverage: float = DEFAULT_COVERAGE
+    ) -> dict[str, Any]:
         confidence = pa.nulls(len(output), pa.float32())
-        return {"prediction": self.predict(output), "confidence": confidence}
+        columns = {"prediction": self.predict(output), "confidence": confidence}
+        if self.intervals:
+            quantile = conformal_quantile(self.intervals.scores, coverage)
+            columns["lower"], columns["upper"] = self.interval(output, degrees, quantile)
+        return columns
 
     def label_column(self, labels: np.ndarray) -> pa.Array:
         """Return the labels in the user's units, with null for an unknown one."""
