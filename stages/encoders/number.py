@@ -10,12 +10,13 @@ from .base import REMEDY, ScalarEncoder
 
 
 class NumberEncoder(ScalarEncoder):
-    """Scales numbers. `decimal`, `unit` and `currency` record the training column's notation."""
+    """Scales numbers. The fields after `kind` record the training column's `Notation`."""
 
     kind: str = "number"
     decimal: str | None = None
     unit: str | None = None
     currency: str | None = None
+    percent: bool | None = None
 
     @classmethod
     def fit(cls, column: Column, mask: np.ndarray) -> Self:
@@ -27,5 +28,5 @@ class NumberEncoder(ScalarEncoder):
         return len(np.unique(parse_numbers(column, REMEDY)[mask])) <= 1
 
     def transform(self, column: Column) -> np.ndarray:
-        notation = Notation(self.decimal, self.unit, self.currency)
+        notation = Notation(self.decimal, self.unit, self.currency, self.percent)
         return self.encode(parse_with_notation(column, REMEDY, notation)[0])

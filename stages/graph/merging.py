@@ -9,7 +9,8 @@
 
 Under None, the two directions of an undirected pair count once if their totals are equal, because
 many tables list each edge both ways. Self loops make no edge, because each model adds its own.
-Under `sum`, an unlabelled row of weight 0 makes no edge, and a negative one cancels others.
+Under `sum`, an unlabelled row of weight 0 makes no edge, and a negative one cancels rows of its
+pair that have the same timestamp, or any of them if there are no timestamps.
 """
 
 from dataclasses import replace
@@ -26,18 +27,22 @@ ROUNDING = 1e-6
 
 
 def net_rows(events: Events) -> Events:
-    """Drop the rows without a positive weight, and scale the rest to their pair's net total.
+    """Drop the rows without a positive weight, and scale the rest to their net total.
 
-    So a purchase that was returned in full leaves no row. Labelled rows are examples, and all stay.
+    Only rows of one pair and one timestamp are netted. No split separates those, so a held-out
+    return cannot change a training purchase. Labelled rows are examples, and all stay.
     """
     if events.weights is None or events.labels is not None or not (events.weights <= 0).any():
         return events
     weights = events.weights.clip(0)
     if (events.weights < 0).any():
-        pair_ids = np.unique(pair_keys(events.pairs(), ordered=True), return_inverse=True)[1]
-        net, gross = (np.bincount(pair_ids, values) for values in (events.weights, weights))
+        groups = np.unique(pair_keys(events.pairs(), ordered=True), return_inverse=True)[1]
+        if events.times is not None:
+            moments = np.unique(events.times, return_inverse=True)[1]
+            groups = np.unique(groups * len(events) + moments, return_inverse=True)[1]
+        net, gross = (np.bincount(groups, values) for values in (events.weights, weights))
         factors = np.divide(net, gross, out=np.zeros_like(net), where=net > ROUNDING * gross)
-        weights = weights * factors[pair_ids]
+        weights = weights * factors[groups]
     return replace(events, weights=weights).take(weights > 0)
 
 

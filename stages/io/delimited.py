@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from ..errors import GraphmillError
+from ..errors import GraphmillError, ask
 from ..logs import get_logger
 from ..settings.files import TableFile
 from .arrays import TEXT, to_mask
@@ -49,13 +49,17 @@ def decode(file: TableFile, content: bytes) -> "TextFile":
     stated = file.encoding or "utf-8"
     # UTF-16 without a mark can also be valid UTF-8, so it has to be tried first.
     encodings = [stated, "utf-8"] if stated.endswith(("-le", "-be")) else ["utf-8", stated]
-    decoded = UnicodeDammit(content, user_encodings=encodings)
+    # Text in the last one is refused below, and only lets `init` find its other questions.
+    decoded = UnicodeDammit(content, user_encodings=[*encodings, "cp1252"])
     bom_encoding = decoded.detector.sniffed_encoding
     encoding = str(decoded.original_encoding)
     characters = str(decoded.unicode_markup)
     is_allowed = encoding in ([bom_encoding] if bom_encoding else encodings)
     if not is_allowed or decoded.contains_replacement_characters:
-        raise GraphmillError(f"{file.path} is not {bom_encoding or stated} text. {ENCODING_REMEDY}")
+        problem = f"not {bom_encoding or stated} text. {ENCODING_REMEDY}"
+        if bom_encoding or file.encoding or "\0" in characters:
+            raise GraphmillError(f"{file.path} is {problem}")
+        ask(f"this is {problem}", file.path)
     if "\0" in characters:
         raise GraphmillError(
             f"{file.path} holds a zero byte, so it is not plain text. If it is a table in UTF-16, "

@@ -15,9 +15,9 @@ from .arrays import TEXT, full_match
 from .delimited import TextFile
 from .ids import as_integers, factorise, index_of, match_rate, require_ids
 from .layout import Layout, is_title, split_line
-from .sources import NO_SOURCES, Sources, format_of, open_table
+from .sources import NO_SOURCES, Sources, format_of, open_table, with_default_names
 from .stray_rows import without_edge_totals, without_repeated_headers
-from .table import Column, Table, quoted
+from .table import DEFAULT_NAME, Column, Table, quoted
 from .vocabulary import SOURCE, TARGET, WEIGHT, is_typical_column_name, names_matching
 
 NUMERAL = r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?"
@@ -31,7 +31,7 @@ def read_edges(settings: EdgeTable, node_ids: pa.Array, sources: Sources = NO_SO
     table = open_table(settings, expected, sources)
     if isinstance(table, TextFile):
         table = _parse_text(table, settings, expected, node_ids)
-    return with_merged_spellings(without_edge_totals(table), settings.relation)
+    return with_merged_spellings(with_default_names(without_edge_totals(table)), settings.relation)
 
 
 def with_merged_spellings(table: Table, relation: str | None) -> Table:
@@ -94,6 +94,8 @@ def infer_endpoints(table: Table, node_ids: pa.Array, excluded: Sequence[str] = 
 
 def endpoints_by_name(table: Table, names: list[str], node_ids: pa.Array) -> list[str]:
     """Return the source and target columns if names or positions identify them, else nothing."""
+    headers = [name for name in names if not re.fullmatch(DEFAULT_NAME, name)]
+    names = headers if headers[1:] else names
     sources = names_matching(SOURCE, names)
     targets = names_matching(TARGET, names)
     if len(sources) == len(targets) == 1:

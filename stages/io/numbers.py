@@ -62,11 +62,15 @@ MAX_UNITS = 10
 
 
 class Notation(NamedTuple):
-    """The decimal mark, unit and currency of a column. Each is None if no cell has one."""
+    """The decimal mark, unit and currency of a column. Each is None if no cell has one.
+
+    `percent` says whether the numbers are percentages, and is None if that is not known.
+    """
 
     decimal: str | None = None
     unit: str | None = None
     currency: str | None = None
+    percent: bool | None = None
 
 
 def parse_numbers(column: Column, remedy: str) -> np.ndarray:
@@ -80,7 +84,7 @@ def parse_with_notation(
     """Parse numbers, and report their notation. `remedy` ends the message about an invalid cell.
 
     `training` is the notation of the training data. Its decimal mark resolves ambiguous cells,
-    and its unit and currency are the only ones that are accepted.
+    and only its unit, its currency and its use of percent signs are accepted.
     """
     training_mark = training.decimal if training else None
     decimal = "." if column.is_numeric else column.table.decimal
@@ -95,7 +99,14 @@ def parse_with_notation(
         else:
             parsed = _parse_formatted_numbers(column, remedy, training or Notation(unit=unit))
     column.forbid(np.abs(parsed[0]) > FLOAT32_MAX, "is infinite or too large. Correct it.")
-    return parsed
+    values, notation = parsed
+    if training and training.percent not in (None, bool(notation.percent)):
+        column.forbid(
+            np.abs(values) > 0,
+            f"has {'no' if training.percent else 'a'} percent sign, unlike the training data, so "
+            "its scale is ambiguous. Write it the same way.",
+        )
+    return values, notation._replace(percent=bool(notation.percent))
 
 
 def parse_booleans(column: Column, remedy: str) -> np.ndarray:
@@ -226,13 +237,19 @@ def _parse_formatted_numbers(
     decimal = _decimal_mark(column, cells, missing, expected.decimal)
     group = "," if decimal == "." else "."
     signs = np.where(full_match(cells, r".*\).*|.*-"), -1, 1)
-    divisors = np.where(full_match(cells, ".*%.*"), 100, 1)
+    is_percent = full_match(cells, ".*%.*")
     has_mark = full_match(cells, ".*[.,].*")[~missing].any()
     cells = compute.replace_substring_regex(cells, rf"(?i){CURRENCY}|{SPACER}|[%(){group}]|-$", "")
     cells = compute.replace_substring(cells, decimal, ".")
     cells = compute.replace_substring(cells, "−", "-")
-    values = signs * _to_floats(cells, missing) / divisors
-    return values, Notation(decimal if has_mark else None, expected.unit, currency)
+    values = signs * _to_floats(cells, missing) / np.where(is_percent, 100, 1)
+    if percent := bool(is_percent.any()):
+        column.forbid(
+            ~is_percent & (np.abs(values) > 0),
+            "has no percent sign, unlike other cells of the column, so it may be a percentage or "
+            "a fraction. Write all cells with %, or none.",
+        )
+    return values, Notation(decimal if has_mark else None, expected.unit, currency, percent)
 
 
 def _parse_durations(column: Column, unit: str, remedy: str) -> np.ndarray:

@@ -57,8 +57,6 @@ HIDDEN = re.compile(r"[.~].*|_SUCCESS|(read_?me|licen[cs]e)(\.\w+)?|.*\.ya?ml", 
 # A .json file may also be a manifest. A table begins with an array of objects, or with two objects.
 JSON_RECORDS = re.compile(rb"\W*?(\[\s*\{|\{.*\}\s*\n\{)")
 JSON_KEY = re.compile(r'"([^"]+)"\s*:')
-# A column without a header holds notes in the margin if at most this fraction of it is filled.
-MARGIN_NOTES_FRACTION = 0.05
 CONNECTION = re.compile(r"(?i)^[a-z][\w+:]+:/|\b(password|pwd)\s*=")
 
 log = get_logger(__name__)
@@ -117,24 +115,22 @@ def read_table(
     settings: TableFile, expected_columns: Collection[str] = (), sources: Sources = NO_SOURCES
 ) -> Table:
     """Read a table with a header. The expected columns help to find its sheet and header row."""
-    content = open_table(settings, expected_columns, sources)
-    if isinstance(content, Table):
-        return content
-    layout = content.layout(settings.header, expected_columns)
-    table = without_repeated_headers(content.table(layout, settings.header))
-    return _with_default_names(table) if "" in table.names else table
+    table = open_table(settings, expected_columns, sources)
+    if isinstance(table, TextFile):
+        layout = table.layout(settings.header, expected_columns)
+        table = without_repeated_headers(table.table(layout, settings.header))
+    return with_default_names(table)
 
 
-def _with_default_names(table: Table) -> Table:
-    """Name each column of data that has no header by its position, as in `column 4`."""
+def with_default_names(table: Table) -> Table:
+    """Name each column that has a value but no header by its position, as in `column 4`."""
     names = table.names
     for index in table.content.schema.get_all_field_indices(""):
-        n_filled = np.count_nonzero(~Column(table, "", table.content[index]).empty)
-        if n_filled > max(1, MARGIN_NOTES_FRACTION * len(table)):
+        if Column(table, "", table.content[index]).is_filled:
             names[index] = f"column {index + 1}"
-        elif n_filled:
-            message = "%s: column %d has no header and is nearly empty, so it is skipped as notes."
-            log.warning(message, table.file, index + 1)
+            log.warning("%s: a column has no header, and is named %r.", table.file, names[index])
+    if names == table.names:
+        return table
     return replace(table, content=table.content.rename_columns(names))
 
 
@@ -195,7 +191,7 @@ def _open_file(settings: TableFile, expected_columns: Collection[str]) -> Table 
         return read_matrix_market(path, content)
     text = decode(settings, content)
     if suffix in JSON:
-        return read_json(path, text.utf8)
+        return replace(read_json(path, text.utf8), encoding=text.encoding)
     return read_sif(text) if suffix == ".sif" else text
 
 
@@ -218,7 +214,9 @@ def _open_parts(settings: TableFile, expected_columns: Collection[str]) -> Table
         keys = {"path": str(file), "header": settings.header is not False}
         part = read_table(settings.model_copy(update=keys), expected_columns)
         parts.append(replace(part, content=with_partitions(part.content, file, settings.path)))
-    return stack_parts(settings.path, parts, is_sparse=formats.issubset(JSON))
+    table = stack_parts(settings.path, parts, is_sparse=formats.issubset(JSON))
+    # The parts may differ in their encoding, so the first one does not speak for the others.
+    return replace(table, encoding=settings.encoding or table.encoding)
 
 
 def format_of(path: str | Path) -> str:

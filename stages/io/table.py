@@ -1,9 +1,8 @@
 """An Arrow table whose cells can be read as text, and traced to their rows in the source."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple, NoReturn
 
@@ -28,7 +27,9 @@ from .vocabulary import normalise_name
 MAX_QUOTED_CHARACTERS = 60
 # pandas' name for a first column without a header, which is usually a data frame's index.
 UNNAMED = "Unnamed: 0"
-NO_HEADER = r"(Unnamed: \d+(\.\d+)?)?"
+# The names that pandas and `with_default_names` give to a column without a header.
+DEFAULT_NAME = r"Unnamed: \d+(\.\d+)?|column \d+"
+INDEX_SAMPLE_ROWS = 1000
 # The separator between the items of a list that is read as text.
 ITEM_SEPARATOR = "|"
 # The separator between the cells of a compound key.
@@ -88,8 +89,9 @@ class Table:
 
     @property
     def named(self) -> list[str]:
-        """The names of the columns that have a header."""
-        return [name for name in self.names if not re.fullmatch(NO_HEADER, name)]
+        """The names of all columns but a row index and any empty ones without a header."""
+        columns = map(partial(Column, self), self.names, self.content.columns)
+        return [column.name for column in columns if column.name and not _is_padding(column)]
 
     def locate(self, row: int) -> str:
         """Name the file and the row, for a message about a number in `rows`."""
@@ -294,6 +296,11 @@ class Column:
             return compute.list_value_length(self.values).fill_null(0).to_numpy() == 0
         return self.holds("")
 
+    @property
+    def is_filled(self) -> bool:
+        """Whether any cell has a value."""
+        return self.is_nested or not self.empty.all()
+
     def holds(self, value: str) -> np.ndarray:
         """Return the (n,) mask of the cells that equal a value."""
         return self._mask(lambda cells: to_mask(compute.equal(cells, text(value))))
@@ -328,6 +335,13 @@ class Column:
         """Raise the error of `refuse` if the mask marks any cell, and otherwise do nothing."""
         if invalid.any():
             self.refuse(invalid, problem)
+
+
+def _is_padding(column: Column) -> bool:
+    """Check for an empty column or a row index of whole numbers, under pandas' default name."""
+    if column.name.startswith(UNNAMED) and column.is_scalar:
+        return bool(column.sample(INDEX_SAMPLE_ROWS).matches(r"\d*(\.0)?").all())
+    return column.name.startswith("Unnamed: ") and not column.is_filled
 
 
 def _key_cells(column: Column) -> pa.Array:

@@ -38,7 +38,9 @@ def _graph_to_format_3(graph: Metadata) -> Metadata:
         state = {key: settings[key] for key in settings.keys() & FITTED_KEYS}
         explicit_endpoints = settings.get("source") and (settings["source"], settings["target"])
         state["endpoints"] = settings.get("ends") or explicit_endpoints
-        state["table"] = options | {"path": ""} if settings else None
+        # Format 2 did not store its default for text that is not UTF-8.
+        options |= {"path": "", "encoding": options.get("encoding") or "cp1252"}
+        state["table"] = options if settings else None
         return part | {"encoding": part["encoding"] | state}
 
     return graph | {

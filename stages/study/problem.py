@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..datasets.catalogue import CatalogueEntry, catalogue
 from ..graph.view import FROZEN_VIEW, WHOLE_VIEW
@@ -131,7 +132,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     inductive = {"inductive": dataset.inductive} if "inductive" in reader.model_fields else {}
     options = entry.options | dataset.options | inductive
     if "held_out" in reader.model_fields and not dataset.source:
-        options["held_out"] = _held_out(task, protocol, split)
+        options["held_out"] = _held_out(task, protocol, split, options)
     predicts_edges = label_level(task_name) is Level.PAIR
     label_metric = DEFAULT_METRICS[entry.edge_labels] if predicts_edges else entry.metric
     user_data_metric = protocol.user_metric if user_files.files.digests else None
@@ -152,11 +153,15 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     )
 
 
-def _held_out(task: TaskSettings, protocol: EvaluationProtocol, split: Split) -> HeldOut:
-    # Without labels the split does not matter to the audit, so problems can share their graph.
+def _held_out(
+    task: TaskSettings, protocol: EvaluationProtocol, split: Split, options: dict[str, Any]
+) -> HeldOut:
+    # Without labels or edge features the split does not matter, so problems can share their graph.
     has_labels = task.supervised or not protocol.holds_out_edges
+    has_features = any(dict(table).get("features") for table in options.get("edges", []))
     return HeldOut(
-        split=split if has_labels else SplitSettings(),
+        split=split if has_labels or has_features else SplitSettings(),
+        split_kind=protocol.split_kind if has_features else None,
         edges=protocol.holds_out_edges,
         relation=protocol.options.get("relation"),
         node_type=protocol.options.get("transfer_to"),

@@ -35,7 +35,7 @@ def test_duplicates_stay_in_one_part_of_the_split(split):
     assert quoted(model) == pytest.approx(50, abs=13)
     rows = model.predictions.to_pandas().dropna(subset="split")
     assert rows.groupby(rows.id.astype(int) % 400).split.nunique().max() == 1
-    assert "800 labelled rows duplicate others" in output
+    assert "800 labelled rows duplicate others. None is in another part of the split than" in output
 
 
 @pytest.mark.slow

@@ -95,6 +95,24 @@ def test_a_return_cancels_its_purchase():
     assert "i1" not in items
 
 
+@pytest.mark.slow
+def test_a_later_return_leaves_the_training_period_unchanged():
+    log = purchases().assign(quantity=2)
+    hit = log.drop_duplicates("user").assign(item="hit", date=log.date.min())
+    output = init(pd.concat([hit, log, hit.assign(quantity=-2, date=log.date.max())]))
+    assert "rows without positive weight: 60\n" in output
+    assert "a later return leaves its purchase in place" in output
+    assert listed(fit(), "stranger")[0] == "hit"
+
+
+def test_without_timestamps_a_return_cancels_any_purchase_of_its_pair():
+    log = purchases().drop(columns="date").assign(quantity=2)
+    faulty = log.drop_duplicates("user").assign(item="faulty")
+    output = init(pd.concat([faulty, log, faulty.assign(quantity=-2)]))
+    assert "rows without positive weight: 120\n" in output
+    assert "subtracted from the other rows of its pair" in output
+
+
 @pytest.mark.parametrize("name", ["rating", "quantity"])
 def test_only_the_positive_values_of_a_signed_scale_count(name):
     log = purchases().drop_duplicates(["user", "item"])

@@ -282,6 +282,50 @@ def test_each_file_has_its_own_encoding():
     assert [dataset()[table]["encoding"] for table in ("nodes", "edges")] == ["cp1252", "utf-16"]
 
 
+def test_the_encoding_is_asked_once_and_with_the_other_questions():
+    nodes = NODES.assign(size=[f"1,{n:03}" for n in range(COUNT)])
+    texts = (table.to_csv(index=False).replace("n1", "é1") for table in (nodes, EDGES))
+    files = [text.encode("cp1252") for text in texts]
+    printed = refusal(*files)
+    assert "2 questions" in printed
+    assert "nodes.csv, edges.csv: this is not utf-8" in printed
+    assert "--decimal" in printed
+    assert counts(init(*files, "--encoding", "cp1252", "--decimal", ",")) == (COUNT, COUNT)
+
+
+@pytest.mark.parametrize("path", ["parts", "nodes.jsonl"])
+def test_the_study_keeps_the_encoding_of_json_and_of_any_part(path):
+    nodes = NODES.replace("red", "écru")
+    Path("parts").mkdir()
+    saved("parts/1.csv", nodes[:30])
+    saved("parts/2.csv", nodes[30:].to_csv(index=False).encode("cp1252"))
+    records = nodes.to_json(orient="records", lines=True, force_ascii=False)
+    saved("nodes.jsonl", records.encode("cp1252"))
+    assert "écru (20)" in init(Path(path), EDGES, "--encoding", "cp1252")
+    assert dataset()["nodes"]["encoding"] == "cp1252"
+
+
+def test_a_bare_number_beside_percentages_is_refused():
+    rates = [f"{n}%" for n in range(COUNT - 1)]
+    assert "rate (number)" in init(NODES.assign(rate=[*rates, "0"]))
+    printed = refusal(NODES.assign(rate=[*rates, "30"]))
+    assert "row 61, column 'rate': '30' has no percent sign" in printed
+
+
+@pytest.mark.parametrize("header", ["", "Unnamed: 3"])
+def test_no_column_without_a_header_is_skipped_unnamed(header):
+    rare = {header: pd.Series({3: 1.5, 7: 2.5})}
+    printed = init(NODES.assign(**rare), EDGES.set_axis(["a", "b"], axis=1).assign(**rare))
+    assert f'"{header or "column 4"}" (number)' in printed
+    assert f'Not used: "{header or "column 3"}"' in printed
+
+
+def test_a_first_column_without_a_header_is_data_unless_it_is_a_row_index():
+    dates = pd.date_range("2024-01-01", periods=COUNT)
+    assert 'Time:     "Unnamed: 0"' in init(NODES, EDGES.set_axis(dates).to_csv())
+    assert '"Unnamed: 0", because it is a row index' in init(NODES, EDGES.to_csv())
+
+
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [

@@ -158,7 +158,8 @@ def test_json_and_arrow_files_are_tables(orders, suffix):
         orders.to_feather(path)
     else:
         pl.from_pandas(orders).write_ipc_stream(path)
-    assert summary() == expected
+    index = '  Left out: "Unnamed: 0", because it is a row index\n'  # which Feather stores
+    assert summary().replace(index, "") == expected
 
 
 def test_whatever_is_not_read_is_named(orders):
@@ -168,7 +169,7 @@ def test_whatever_is_not_read_is_named(orders):
         Path("export", name).write_text(f'{{"{name}": 1}}')
     printed = init()
     assert all(name in printed for name in ("visits.avro", "_staging", "manifest.json", "old"))
-    assert "column 6 has no header" in printed
+    assert "is named 'column 6'" in printed
 
 
 def test_polars_partitions_have_their_key_in_the_files_too(orders):

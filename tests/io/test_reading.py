@@ -150,7 +150,7 @@ def test_a_stated_encoding_is_for_text_that_is_not_unicode():
 )
 def test_a_code_page_is_never_guessed(encoding, word):
     nodes = NODES.replace("x", word).encode(encoding)
-    with pytest.raises(GraphmillError, match=f"nodes.csv is not utf-8 text.*{encoding}"):
+    with pytest.raises(GraphmillError, match=f"nodes.csv: this is not utf-8 text.*{encoding}"):
         read(nodes)
     assert set(read(nodes, node_keys={"encoding": encoding}).nodes.classes) == {"y", word}
 

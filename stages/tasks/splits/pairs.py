@@ -114,11 +114,15 @@ class PairSplit:
                 )
         return roles
 
-    def view(self, name: str, roles: np.ndarray) -> Arrays:
-        """Return the arrays of the training view. Parallel edges are merged after the masking."""
+    def hidden(self, roles: np.ndarray) -> tuple[np.ndarray, float | None]:
+        """Return the sorted keys of the held-out pairs, and the start of any held-out period."""
         is_held_out = roles > Role.TRAIN
         pairs = np.unique(pair_keys(self.pairs[is_held_out], ordered=False))
-        start = None if self.times is None else self.times[is_held_out].min()
+        return pairs, None if self.times is None else self.times[is_held_out].min()
+
+    def view(self, name: str, roles: np.ndarray) -> Arrays:
+        """Return the arrays of the training view. Parallel edges are merged after the masking."""
+        pairs, start = self.hidden(roles)
         relations = self._graph.message_relations.values()
         visible = [visible_edges(relation, pairs, start) for relation in relations]
         mask, values = _edge_mask(self.edges, union_of(visible))
