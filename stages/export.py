@@ -16,6 +16,7 @@ from .estimators.base import State
 from .estimators.ensemble import Estimator as Ensemble
 from .estimators.fine_tuning import labelled_examples
 from .estimators.old_inputs import OldInputs
+from .estimators.restored import RestoredModel
 from .estimators.trial import Trial
 from .estimators.uncertainty import calibrated_predictions
 from .estimators.winner import Candidates
@@ -27,6 +28,7 @@ from .io.writing import write_csv, write_parquet
 from .logs import get_logger
 from .monitoring.quoted import quoted_scores
 from .serving.training_record import with_training_record
+from .serving.state_cache import with_cache
 from .settings.task import Level, capabilities
 from .storage.artifact import Artifact, select_group
 from .storage.models import EmbeddingIndex, ModelMetadata, StoredModel, write_model
@@ -40,6 +42,8 @@ from .tasks.base import BaseTask, LabelledTask, Outputs
 from .tasks.objectives.base import EmbeddingObjective
 from .tasks.objectives.calibration import Calibration
 from .tasks.objectives.kinds import LabelledObjective, Objective, serialise_objective
+
+CACHED_LEVELS = (Level.NODE, Level.PAIR)
 
 log = get_logger(__name__)
 
@@ -81,6 +85,7 @@ def run(job: Job[WinnerSettings]) -> None:
             view = trial.refit_view(bool(extension))
             predictions = _repredict_unlabelled(predictions, trial, view, outputs, objective, ids)
 
+    stored_outputs = None if refits else outputs.vectors
     index = None
     view_name = trial.evaluation_view_name
     if task.metadata.relation:
@@ -112,6 +117,9 @@ def run(job: Job[WinnerSettings]) -> None:
     if path := job.inputs.get("importance"):
         update = {"importance": read_importances(path).columns}
         model = replace(model, metadata=model.metadata.model_copy(update=update))
+
+    if not task.is_ranking and capabilities(model.metadata.task.name).level in CACHED_LEVELS:
+        model = with_cache(RestoredModel(model, trial.estimator.device), stored_outputs)
 
     columns = EmbeddingObjective().columns(task.embeddings(outputs))
     embeddings = pa.table([*ids.columns, *columns.values()], [*ids.column_names, *columns])

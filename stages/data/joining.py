@@ -1,9 +1,8 @@
 """Joining new rows to a static training graph, and measuring how much the two overlap."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import sparse
 
 from ..graph.pairs import isin_sorted, pair_keys
 from ..graph.record import Events, Graph, Nodes, concatenate_events
@@ -25,6 +24,11 @@ class Overlap:
     repeated:      edge rows that equal a row of the graph
     between_known: edge rows whose two endpoints the graph has
     new_pairs:     edge rows between known nodes that the graph does not connect
+
+    The last two fields list nodes, as pairs of a type and numbers within it.
+
+    changed_nodes:  those with other features, and those that gain or lose an edge row
+    relinked_nodes: the two ends of each new row between known nodes
     """
 
     listed: int = 0
@@ -34,6 +38,8 @@ class Overlap:
     repeated: int = 0
     between_known: int = 0
     new_pairs: int = 0
+    changed_nodes: list[tuple[str, np.ndarray]] = field(default_factory=list)
+    relinked_nodes: list[tuple[str, np.ndarray]] = field(default_factory=list)
 
     @property
     def suggests_another_graph(self) -> bool:
@@ -44,7 +50,7 @@ class Overlap:
             and 2 * self.new_pairs > self.between_known
         )
 
-    def count_nodes(self, nodes: Nodes, index: NodeIndex, base: Nodes | None) -> None:
+    def count_nodes(self, name: str, nodes: Nodes, index: NodeIndex, base: Nodes | None) -> None:
         """Add the counts of one node type."""
         self.listed += int((index.rows >= 0).sum())
         if base is None:
@@ -55,8 +61,10 @@ class Overlap:
             # Degree statistics alone cannot show that two nodes are the same.
             self.changed += len(known) if base.encoding.stand_in == "structure" else 0
         elif len(known):
-            new, old = (sparse.csr_array(side.features[known]) for side in (nodes, base))
-            self.changed += len(np.unique((abs(new - old) > TOLERANCE).nonzero()[0]))
+            difference = abs(nodes.features[known] - base.features[known])
+            rows = known[np.unique((difference > TOLERANCE).nonzero()[0])]
+            self.changed += len(rows)
+            self.changed_nodes.append((name, rows))
 
 
 def joined_events(
@@ -66,18 +74,25 @@ def joined_events(
     relation = graph.relations[name]
     old = _events_within_types(graph, name)
     ordered = not relation.symmetric
-    sizes = [len(graph.node_types[end]) for end in (relation.source, relation.destination)]
-    between_known = new.pairs()[(new.pairs() < sizes).all(axis=1)]
-    connected = np.sort(pair_keys(old.pairs(), ordered))
-    retained = _without_duplicates(old, new, relation.symmetric)
+    types = relation.source, relation.destination
+    sizes = [len(graph.node_types[end]) for end in types]
+    retained, added = old, new
+    if len(between_known := new.pairs()[(new.pairs() < sizes).all(axis=1)]):
+        connected = np.sort(pair_keys(old.pairs(), ordered))
+        retained, added = _without_duplicates(old, new, relation.symmetric)
+        overlap.between_known += len(between_known)
+        overlap.new_pairs += int((~isin_sorted(pair_keys(between_known, ordered), connected)).sum())
+        overlap.repeated += len(old) - len(retained)
+        relinked = added.pairs()[(added.pairs() < sizes).all(axis=1)]
+        overlap.relinked_nodes += zip(types, relinked.T, strict=True)
     overlap.edges += len(new)
-    overlap.between_known += len(between_known)
-    overlap.new_pairs += int((~isin_sorted(pair_keys(between_known, ordered), connected)).sum())
-    overlap.repeated += len(old) - len(retained)
+    overlap.changed_nodes += zip(types, (added.sources, added.destinations), strict=True)
     table = graph.node_types[relation.source].encoding.table
     if table and name in (foreign_key_relation(relation.source, key) for key in table.links):
         # A row that is listed again replaces its foreign keys.
-        retained = retained.take(numbering.nodes[relation.source].rows[retained.sources] < 0)
+        is_kept = numbering.nodes[relation.source].rows[retained.sources] < 0
+        overlap.changed_nodes.append((relation.source, retained.sources[~is_kept]))
+        retained = retained.take(is_kept)
     return concatenate_events([retained, new])
 
 
@@ -94,8 +109,8 @@ def _events_within_types(graph: Graph, name: str) -> Events:
     )
 
 
-def _without_duplicates(old: Events, new: Events, symmetric: bool) -> Events:
-    """Remove one old row for each new row that equals it in all the fields that both have.
+def _without_duplicates(old: Events, new: Events, symmetric: bool) -> tuple[Events, Events]:
+    """Remove each pair of an old and a new row that are equal in all the fields that both have.
 
     If `symmetric`, a row also equals its reverse, but the same direction is matched first.
     """
@@ -110,7 +125,7 @@ def _without_duplicates(old: Events, new: Events, symmetric: bool) -> Events:
         old_matches, new_matches = match_rows(*values)
         old = old.take(np.delete(np.arange(len(old)), candidates[old_matches]))
         new = new.take(np.delete(np.arange(len(new)), new_matches))
-    return old
+    return old, new
 
 
 def match_rows(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,6 @@ from ..graph.build import Edges, build_heterogeneous, build_nodes
 from ..graph.encoding import Encoding
 from ..graph.record import NO_EDGES, Events, Graph, Nodes, Relation, concatenate_events
 from ..io.arrays import TEXT
-from ..io.edge_tables import endpoint_columns
 from ..io.ids import NO_IDS, index_of, sorted_unique
 from ..io.times import TimeFormat
 from ..settings.tables import EdgeTable, NodeTable
@@ -46,12 +45,14 @@ EDGE_KEYS |= {"unknown_nodes", "relation"}
 
 @dataclass(frozen=True)
 class NewGraph:
-    """A graph built from new tables, with four (n,) masks over its nodes.
+    """A graph built from new tables, with six (n,) masks over its nodes.
 
     listed:   the nodes that a node table has a row for
     named:    the nodes that an edge table names
     isolated: the nodes that exist only because they were among the `required_ids`
     known:    the nodes of the base graph
+    changed:  the nodes that are new, have other features than there, or gain or lose an edge
+    relinked: the two ends of each new edge between nodes of the base graph
     """
 
     graph: Graph
@@ -60,6 +61,8 @@ class NewGraph:
     named: np.ndarray
     isolated: np.ndarray
     known: np.ndarray
+    changed: np.ndarray
+    relinked: np.ndarray
 
 
 class StaticGraphBuilder(GraphBuilder[NewGraph]):
@@ -112,32 +115,22 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         for name in types:
             n_named = len(numbering.nodes[name].ids)
             index = _with_required_ids(numbering.nodes[name], required_ids.get(name, NO_IDS))
-            if not len(index.ids):
+            if not (len(index.ids) or base):
                 raise GraphmillError(f"The tables name no {name}, and the model needs every type.")
             numbering.nodes[name] = index
             numbers = np.arange(len(index.ids))
-            named = np.isin(numbers, _endpoints_of_type(name, dataset, numbering))
+            named = np.zeros(len(numbers) + 1, bool)  # an unresolved endpoint is −1
+            named[_endpoints_of_type(name, dataset, numbering)] = True
             masks.append(
-                [index.rows >= 0, named, numbers >= n_named, numbers < len(base_ids[name])]
+                [index.rows >= 0, named[:-1], numbers >= n_named, numbers < len(base_ids[name])]
             )
         overlap = Overlap()
         graph = self._build(dataset, numbering, base, overlap)
-        return NewGraph(
-            replace(graph, cleaning_counts=numbering.cleaning_counts), overlap, *np.hstack(masks)
-        )
-
-    def shares_ids(self, dataset: Dataset, required_ids: Mapping[str, pa.Array]) -> bool:
-        """Check whether new tables name any node of a homogeneous template graph."""
-        listed = [data.table[data.settings.id].cells for data in dataset.nodes]
-        template_ids = self.template.nodes.ids
-        all_ids = pa.concat_arrays([template_ids, *listed])
-        endpoints = [
-            column.distinct
-            for data in dataset.edges
-            for column in endpoint_columns(data.table, data.settings, all_ids, allow_empty=True)
-        ]
-        mentioned = pa.concat_arrays([NO_IDS, *listed, *endpoints, *required_ids.values()])
-        return bool((index_of(mentioned, template_ids) >= 0).any())
+        listed, named, isolated, known = np.hstack(masks)
+        changed = _mask_of(overlap.changed_nodes, graph) | ~known
+        relinked = _mask_of(overlap.relinked_nodes, graph)
+        graph = replace(graph, cleaning_counts=numbering.cleaning_counts)
+        return NewGraph(graph, overlap, listed, named, isolated, known, changed, relinked)
 
     def _build(
         self, dataset: Dataset, numbering: Numbering, base: Graph | None, overlap: Overlap
@@ -147,7 +140,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
             tables = [data for data in dataset.nodes if data.type == name]
             stored = base.node_types[name] if base else None
             node_types[name] = _nodes(template, tables, numbering.nodes[name], stored)
-            overlap.count_nodes(node_types[name], numbering.nodes[name], stored)
+            overlap.count_nodes(name, node_types[name], numbering.nodes[name], stored)
         relations = {}
         for name, relation in self.template.relations.items():
             if relation.future:
@@ -157,7 +150,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
             if parts:
                 events = concatenate_events([events for events, _ in parts])
             else:
-                events = self.template.events(name).take(np.arange(0))
+                events = _no_events(relation)
             relations[name] = Edges(
                 relation.source,
                 relation.destination,
@@ -172,6 +165,20 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         graph = build_heterogeneous(node_types, relations, stand_ins)
         graph = as_collection(graph, dataset, numbering, self.template.collection)
         return replace(graph, cleaning_counts=graph.cleaning_counts | numbering.cleaning_counts)
+
+
+def _mask_of(nodes: list[tuple[str, np.ndarray]], graph: Graph) -> np.ndarray:
+    mask = np.zeros(len(graph.types), bool)
+    for name, numbers in nodes:
+        mask[graph.span(name).start + numbers] = True
+    return mask
+
+
+def _no_events(relation: Relation) -> Events:
+    """Return no rows, with the fields that a relation's rows have."""
+    edges = relation.edges
+    events = Events(edges.indices, edges.indices, edges.weights, edges.features)
+    return (events if relation.events is None else relation.events).take(np.arange(0))
 
 
 def _require_distinct_relations(edges: Sequence[EdgeData]) -> None:

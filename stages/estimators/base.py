@@ -119,8 +119,6 @@ class BaseEstimator(ABC):
     device = HOST
     # Whether the score of a link depends only on the vectors of its two endpoints.
     uses_only_endpoint_vectors = False
-    # The radius of a node's receptive field, not counting transforms. None if unbounded.
-    receptive_hops: int | None = None
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings = settings
@@ -181,6 +179,11 @@ class BaseEstimator(ABC):
     def is_transductive(self) -> bool:
         """Whether the state has values for individual nodes, and so needs the training graph."""
         return False
+
+    @property
+    def is_local(self) -> bool:
+        """Whether `predict` exchanges its states with `view.halo`, and so can run on a subgraph."""
+        return self.settings.ignores_edges()
 
     @property
     def reads_edge_features(self) -> bool:

@@ -91,6 +91,8 @@ class Boosters:
 
     def __call__(self, rows: np.ndarray) -> torch.Tensor:
         """Map (examples, columns) feature rows to (examples, outputs)."""
+        if not len(rows):
+            return torch.empty(0, len(self._prior))
         options: dict[str, Any] = {"raw_score": True, "num_threads": get_num_threads()}
         scores = np.column_stack([booster.predict(rows, **options) for booster in self._boosters])
         if scores.shape[1] < len(self._prior):  # a binary booster has one score for two classes

@@ -17,12 +17,11 @@ import torch
 from scipy import special
 
 from ..graph.record import Role
-from ..graph.relations import to_undirected
 from ..graph.view import View
 from ..storage.artifact import add_prefix, select_group
 from ..tasks.base import BaseTask, LabelledTask, Outputs
 from ..training.trainer import Epoch
-from ..transforms.graph_features import Neighbourhoods
+from ..transforms.graph_features import undirected_neighbourhoods
 from ..transforms.known_labels import KnownLabels
 from .base import FitResult, State
 from .network import NetworkEstimator
@@ -100,8 +99,7 @@ class CorrectAndSmooth(NetworkEstimator):
     def _propagation(self, view: View, kind: str) -> tuple["_Propagation", Outputs]:
         base_outputs = super().predict(view, np.arange(view.edges.n_nodes))
         y = KnownLabels(**select_group("known", self.state.arrays)).matrix(view)
-        graph = Neighbourhoods(to_undirected(view.edges))
-        return _Propagation(graph, kind, base_outputs.vectors.cpu().numpy(), y), base_outputs
+        return _Propagation(view, kind, base_outputs.vectors.cpu().numpy(), y), base_outputs
 
 
 class _Propagation:
@@ -110,8 +108,9 @@ class _Propagation:
     `y` holds the training labels, and has a last column that is 1 for each labelled node.
     """
 
-    def __init__(self, graph: Neighbourhoods, kind: str, outputs: np.ndarray, y: np.ndarray):
-        self._graph = graph
+    def __init__(self, view: View, kind: str, outputs: np.ndarray, y: np.ndarray):
+        self._graph = undirected_neighbourhoods(view)
+        self._halo = view.halo
         self._kind = kind
         self.train_nodes = np.flatnonzero(y[:, -1])
         self._labels = y[self.train_nodes, :-1]
@@ -124,9 +123,9 @@ class _Propagation:
 
     def residuals(self, alpha: float) -> np.ndarray:
         e = np.zeros_like(self._z)
-        for _ in range(ITERATIONS):
+        for _ in range(self._halo.n_steps(ITERATIONS)):
             e[self.train_nodes] = self._labels - self._z[self.train_nodes]
-            e = alpha * self._graph.gcn_propagate(e)
+            e = alpha * self._graph.gcn_propagate(self._halo.exchange("residuals", e))
         return e
 
     def correct(self, residuals: np.ndarray, scale: float) -> np.ndarray:
@@ -140,7 +139,8 @@ class _Propagation:
         start = np.column_stack([z, np.ones(len(z), np.float32)])
         start[self.train_nodes, :-1] = self._labels
         g = start
-        for _ in range(ITERATIONS):
+        for _ in range(self._halo.n_steps(ITERATIONS)):
+            g = self._halo.exchange("smoothed", g)
             g = beta * self._graph.gcn_propagate(g) + (1 - beta) * start
         return g[:, :-1] / g[:, -1:]
 

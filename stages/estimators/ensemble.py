@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..graph.halo import RecordingHalo
 from ..graph.record import Role
 from ..graph.view import View
 from ..ops.stopwatch import stopwatch
@@ -152,10 +153,11 @@ class Estimator(BaseEnsemble[BlendedMember]):
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         def member_outputs(record: BlendedMember, member: BaseEstimator) -> Outputs:
-            if view.edges.n_nodes > MAX_CACHED_NODES:
+            if view.edges.n_nodes > MAX_CACHED_NODES and not view.halo:
                 member = self.build_member(record)
             old = record.old_inputs
-            member_view = with_transforms(member, old.restore(view)) if old else view
+            member_view = view.scoped(record.run)
+            member_view = with_transforms(member, old.restore(member_view)) if old else member_view
             outputs = member.predict(member_view, nodes)
             return Outputs(outputs.vectors, outputs.decoder)
 
@@ -166,7 +168,7 @@ class Estimator(BaseEnsemble[BlendedMember]):
         total = torch.zeros(())
         node_weights = self._node_weights(view, nodes)
         for (record, member), weights in zip(self.members, node_weights, strict=True):
-            if weights.any() or not len(nodes):
+            if weights.any() or not len(nodes) or isinstance(view.halo, RecordingHalo):
                 total = total + weights * record.calibrate(member_outputs(record, member).vectors)
         return Outputs(total)
 
@@ -177,16 +179,13 @@ class Estimator(BaseEnsemble[BlendedMember]):
         """Return each member's weights for the nodes: (len(nodes), 1)."""
         is_unreachable = np.zeros(len(nodes), bool)
         if view.matching:
-            is_unreachable = np.diff(view.matching.imputation.indptr)[nodes] == 0
+            is_unreachable = ~view.matching.is_reachable(nodes)
         degrees = _degrees(view)[nodes]
         threshold = self.state.metadata["lone_below"]
         is_isolated = (is_unreachable | (degrees == 0)) & (degrees < threshold)
         is_unreachable &= any(record.far_weight for record in self.records)
-        weights = (
-            np.select([is_isolated, is_unreachable], [r.lone_weight, r.far_weight], r.weight)
-            for r in self.records
-        )
-        return [torch.from_numpy(column).float()[:, None] for column in weights]
+        choices = np.array([(r.weight, r.far_weight, r.lone_weight) for r in self.records], "f4")
+        return list(torch.from_numpy(choices[:, np.where(is_isolated, 2, is_unreachable), None]))
 
 
 class EnsembleDecoder(nn.Module):

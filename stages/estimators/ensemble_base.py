@@ -44,6 +44,8 @@ class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
 
     @property
     def records(self) -> list[AnyRecord]:
+        if self.cache:
+            return [record for record, _ in self.cache]
         return list(map(self.record_type.model_validate, self.state.metadata.get("parts", [])))
 
     @property
@@ -53,6 +55,10 @@ class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
     @property
     def is_transductive(self) -> bool:
         return any(member.is_transductive for _, member in self.members)
+
+    @property
+    def is_local(self) -> bool:
+        return all(member.is_local for _, member in self.members)
 
     @property
     def reads_edge_features(self) -> bool:

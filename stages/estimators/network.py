@@ -1,6 +1,7 @@
 """The estimator that trains a neural network on a sampler's batches."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -53,18 +54,21 @@ class NetworkEstimator(BaseEstimator):
     settings: ModelSettings
     allot = staticmethod(allot_network)
     _preprocessed_task: BaseTask | None = None
+    _prepared: tuple[State, Network] | None = None
 
     def __init__(self, builder: NetworkBuilder, context: Context) -> None:
         super().__init__(builder.model_settings, context)
         self.builder = builder
         self.device = context.device
         self.uses_only_endpoint_vectors = not self.settings.reads_common_neighbours
-        if self.settings.uses_raw_features() and not self.settings.correct_and_smooth:
-            self.receptive_hops = self.settings.hops()
 
     @property
     def is_transductive(self) -> bool:
         return not self.settings.is_inductive()
+
+    @property
+    def is_local(self) -> bool:
+        return self.builder.is_local
 
     @property
     def reads_edge_features(self) -> bool:
@@ -121,7 +125,7 @@ class NetworkEstimator(BaseEstimator):
         if evaluation:
             nodes = task.nodes(Role.VALIDATION)
             is_training_view = evaluation is task.input.view
-            validation = preprocessor(evaluation).inference(nodes, None, is_training_view)
+            validation = preprocessor(evaluation).inference(nodes, is_training_view)
         is_convex = self.settings.uses_lbfgs() and task.is_convex and sampler.repeats_batch
         # A convex problem has one optimum, so solving it would discard the pretrained weights.
         cls = ConvexTrainer if is_convex and not pretrained else Trainer
@@ -129,6 +133,9 @@ class NetworkEstimator(BaseEstimator):
 
     def prepare(self, view: View) -> None:
         self.cache = Preprocessor(self.builder, self.state.arrays, [view])
+        # A typed network holds the types of one view's nodes, so it is built for each view.
+        if self.builder.is_local:
+            self._prepared = self.state, self.network(view).eval()
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         network = self.network(view)
@@ -139,15 +146,19 @@ class NetworkEstimator(BaseEstimator):
             return Outputs(output, network.decoder, hidden=hidden, edges=view.edges)
         # A training node is predicted out of fold, so that it never reads its own label.
         results: list[torch.Tensor] = []
-        for indices, masked_nodes in preprocessor.known_labels.out_of_fold(view, nodes):
-            chunks = data.inference(nodes[indices], masked_nodes)(network)
+        for indices, fold in preprocessor.known_labels.out_of_fold(view, nodes):
+            labels = preprocessor.known_labels.matrix(view, fold) if fold else data.labels
+            masked = replace(data, view=data.view.scoped(fold), labels=labels)
+            chunks = masked.inference(nodes[indices])(network)
             results = results or [chunk.new_empty(len(nodes), chunk.shape[1]) for chunk in chunks]
             for result, chunk in zip(results, chunks, strict=True):
                 result[upload(indices, result.device)] = chunk
         return Outputs(results[0], network.decoder, hidden=results[1])
 
     def network(self, view: View) -> Network:
-        """Build the trained network for the node types of a view."""
+        """Return the trained network for the node types of a view."""
+        if self._prepared and self._prepared[0] is self.state:
+            return self._prepared[1]
         weights = {name: array for name, array in self.state.arrays.items() if "/" not in name}
         return self.builder.network(self._stored_shape()._replace(types=view.types), weights)
 

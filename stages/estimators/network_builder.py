@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 import torch
 
+from ..graph.halo import Halo
 from ..graph.record import Adjacency
-from ..graph.relations import RelationalAdjacency, relational_union, relations_of
+from ..graph.relations import RelationalAdjacency, relational_union, relations_of, with_halo_degrees
 from ..graph.view import View
 from ..io.limits import require_memory
 from ..nn.decoders import Readout, build_decoder
@@ -23,7 +24,7 @@ from ..settings.registry import load
 from ..settings.sampler import SamplerSettings
 from ..settings.transform import Transform
 from ..storage.artifact import Arrays
-from ..training.inference import AnyInference, Inference, SampledInference
+from ..training.inference import AnyInference, HaloInference, Inference, SampledInference
 from ..training.timed_features import TimedFeatures
 
 # These are lower bounds, so the memory check rejects nothing that can run. An edge is stored in a
@@ -80,8 +81,25 @@ class NetworkBuilder:
     def edges(self, view: View) -> Adjacency:
         """Return the edges along which the model passes messages."""
         settings = self.model_settings
-        relations = relations_of(view, settings.direction, settings.relations)
-        return relations[0] if len(relations) == 1 else relational_union(relations)
+
+        def merge(halo: Halo) -> Adjacency:
+            relations = relations_of(view, settings.direction, settings.relations)
+            edges = relations[0] if len(relations) == 1 else relational_union(relations)
+            return with_halo_degrees(edges, halo)
+
+        return view.halo.shared(f"{settings.direction}-{settings.relations}", merge)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether a node's output depends only on its neighbours' states, and not on numbering."""
+        settings = self.model_settings
+        transforms = self.transforms().values()
+        return not (
+            any((t.per_view or t.carried) and not t.local for t in transforms)
+            or self.sampler_class.evaluates
+            or settings.random_features
+            or settings.aggregation() in ("ordered", "subgraph", "typed")
+        )
 
     def bind(
         self, view: View, transformed: TransformOutputs, labels: np.ndarray | None = None
@@ -154,10 +172,8 @@ class NetworkView:
         sampler_input = self._sampler_input(seed_nodes, graph_index)
         return self.builder.sampler_class(self.builder.sampler_settings, sampler_input)
 
-    def inference(
-        self, nodes: np.ndarray, masked: np.ndarray | None = None, is_training_view: bool = False
-    ) -> AnyInference:
-        """Set up inference for some nodes. The labels of the `masked` nodes are hidden."""
+    def inference(self, nodes: np.ndarray, is_training_view: bool = False) -> AnyInference:
+        """Set up inference for some nodes."""
         builder = self.builder
         transformed = {
             name: self.transformed[name]
@@ -165,12 +181,21 @@ class NetworkView:
             if transform.per_view or (transform.exact and is_training_view)
         }
         inputs = replace(self, transformed=transformed)
-        features = replace(inputs.features(), masked_nodes=masked)
+        features = inputs.features()
         if builder.sampler_class.evaluates:
             return SampledInference(inputs.sampler(nodes), features)
         sampler_input = inputs._sampler_input(nodes, None)
-        expander = builder.sampler_class.make_expander(builder.sampler_settings, sampler_input)
-        return Inference(expander, features, builder.model_settings.hops(), nodes)
+        make_expander = partial(
+            builder.sampler_class.make_expander, builder.sampler_settings, sampler_input
+        )
+        if not (halo := self.view.halo):
+            return Inference(make_expander(), features, builder.model_settings.hops(), nodes)
+        if not builder.model_settings.hops():
+            return HaloInference(None, features, halo, nodes)
+        all_nodes = np.arange(len(self.view.visible))
+        key = f"block {id(sampler_input.edges)} {builder.sampler_settings!r}"
+        block = halo.shared(key, lambda _: make_expander().unsampled(all_nodes))
+        return HaloInference(block, features, halo, nodes)
 
     def _sampler_input(
         self, seed_nodes: np.ndarray, graph_index: np.ndarray | None

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from ..graph.featureless import one_hot
 from ..graph.record import FeatureMatrix
-from ..graph.relations import relations_of, to_undirected
 from ..graph.view import View
 from ..settings.model import ModelSettings
 from ..storage.artifact import Arrays, select_group
@@ -22,11 +21,12 @@ from ..transforms.compression import (
 )
 from ..transforms.contents import content_vectors
 from ..transforms.graph_features import (
-    Neighbourhoods,
-    edge_summary,
+    edge_summaries,
     fit_spectrum,
+    node_structure,
+    separate_relations,
     spectral_features,
-    structural_features,
+    undirected_neighbourhoods,
 )
 from ..transforms.known_labels import KnownLabels
 from .base import GraphCache
@@ -104,8 +104,8 @@ class FeatureTransformer:
             z_scores = (x - self.arrays["centre"]) / self.arrays["scale"]
             columns.append(z_scores.clip(-MAX_Z_SCORE, MAX_Z_SCORE))
         if self._settings.spectral:
-            graph = Neighbourhoods(to_undirected(view.edges))
-            columns.append(spectral_features(view, graph, self.arrays["spectrum"]))
+            x = spectral_features(view, undirected_neighbourhoods(view), self.arrays["spectrum"])
+            columns.append(x if self._settings.input_layer else view.halo.exchange("spectral", x))
         return np.hstack(columns, dtype=np.float32)
 
 
@@ -138,7 +138,10 @@ class Preprocessor:
         if settings.contents:
             features = content_vectors(extended, **transformed["contents"])
         if settings.learn_ids:
-            ids = view.impute(one_hot(np.arange(view.n_trained), view.n_trained))
+            n_nodes = len(view.visible)
+            ids = (
+                view.matching.imputation if view.matching else one_hot(np.arange(n_nodes), n_nodes)
+            )
             parts = [] if settings.ids_replace_features else [sparse.csr_array(features)]
             features = sparse.hstack([*parts, ids], format="csr")
         labels = self.known_labels.matrix(view) if self.known_labels else None
@@ -151,8 +154,8 @@ class Preprocessor:
 
 
 def _structural_features(view: View) -> np.ndarray:
-    summaries = map(edge_summary, relations_of(view, "both", "separate"))
-    return np.hstack([structural_features(Neighbourhoods(to_undirected(view.edges))), *summaries])
+    structure = node_structure(view, undirected_neighbourhoods(view))
+    return np.hstack([structure, edge_summaries(view, separate_relations(view))])
 
 
 def _fit_bins(features: FeatureMatrix) -> Arrays:

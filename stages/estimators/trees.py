@@ -49,6 +49,10 @@ class Estimator(BaseEstimator):
         return bool(self.state.arrays.keys() & {"table/labels", "table/spectrum", "pair_labels"})
 
     @property
+    def is_local(self) -> bool:
+        return "table/frequent" in self.state.arrays
+
+    @property
     def reads_edge_features(self) -> bool:
         return self.state.metadata["edge_features"]
 

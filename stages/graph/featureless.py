@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from .halo import NO_HALO, Halo
 from .record import Adjacency, Graph
 
 # With more nodes, updating all embeddings at every step costs more than the rest of the step.
@@ -36,7 +37,7 @@ def one_hot(indices: np.ndarray, width: int) -> sparse.csr_array:
     return sparse.csr_array(parts, shape=(len(indices), width))
 
 
-def degree_profile(edges: Adjacency) -> np.ndarray:
+def degree_profile(edges: Adjacency, halo: Halo = NO_HALO) -> np.ndarray:
     """Return (n, 21) inductive features, like Cai and Wang's local degree profile.
 
     The columns are l = log(1 + in-degree), log(1 + out-degree), log(1 + weighted in-degree), the
@@ -44,11 +45,12 @@ def degree_profile(edges: Adjacency) -> np.ndarray:
     """
     degrees = np.diff(edges.indptr)
     adjacency = replace(edges, weights=None).to_scipy()
-    log_in = np.log1p(degrees)
+    log_in = halo.exchange("log_degrees", np.log1p(degrees))
     log_out = np.log1p(np.bincount(edges.indices, minlength=edges.n_nodes))
     mean = adjacency @ log_in / np.maximum(degrees, 1)
     mean_square = adjacency @ log_in**2 / np.maximum(degrees, 1)
     std = np.sqrt(np.maximum(mean_square - mean**2, 0))
     bins = np.minimum(np.log2(1 + degrees).astype(int), N_DEGREE_BINS - 1)
     profile = [log_in, log_out, np.log1p(edges.weighted_degrees), mean, std]
-    return np.column_stack([*profile, np.eye(N_DEGREE_BINS, dtype=bool)[bins]]).astype(np.float32)
+    profile.append(np.eye(N_DEGREE_BINS, dtype=bool)[bins])
+    return halo.exchange("degree_profile", np.column_stack(profile).astype(np.float32))

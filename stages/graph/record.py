@@ -331,8 +331,9 @@ class Graph:
         """Return the range of the node numbers of one type."""
         if node_type not in self.node_types:
             raise GraphmillError(unknown("node type", node_type, self.node_types))
-        number = list(self.node_types).index(node_type)
-        return range(*self.types.searchsorted([number, number + 1]).tolist())
+        earlier = list(self.node_types.values())[: list(self.node_types).index(node_type)]
+        start = sum(map(len, earlier))
+        return range(start, start + len(self.node_types[node_type]))
 
     def events(self, name: str) -> Events:
         """Return a relation's rows. If none are stored, they are derived from its edges."""

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..settings.model import Direction, Relations
 from .flatten import unweighted_union
+from .halo import Halo
 from .record import Adjacency
 from .view import View
 
@@ -42,6 +43,17 @@ def relations_of(view: View, direction: Direction, relations: Relations) -> list
         else:
             adjacencies.append(to_undirected(edges))
     return adjacencies
+
+
+def with_halo_degrees(edges: Adjacency, halo: Halo) -> Adjacency:
+    """Return the edges with the degrees that the halo's nodes have in the whole graph."""
+    if not halo:
+        return edges
+    names = ["weighted_degrees", *["degree_shares"] * isinstance(edges, RelationalAdjacency)]
+    copy = replace(edges)
+    # These are cached properties.
+    vars(copy).update({name: halo.exchange(name, getattr(edges, name)) for name in names})
+    return copy
 
 
 def reversed_edges(edges: Adjacency) -> Adjacency:

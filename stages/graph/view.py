@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -11,62 +10,15 @@ from ..settings.transform import Transform
 from .build import canonical_features
 from .database import Database
 from .flatten import flatten, union_of
+from .halo import NO_HALO, Halo
+from .matching import NodeMatching
 from .merging import visible_edges
 from .record import Adjacency, FeatureMatrix, Graph, Relation
 
-# A new node is imputed from the training nodes within this many hops.
-IMPUTATION_HOPS = 2
 # The name of the view that hides nothing.
 WHOLE_VIEW = "whole"
 # The name of the view of a database that hides every row from the start of the test period on.
 FROZEN_VIEW = "frozen"
-
-
-@dataclass(frozen=True, eq=False)
-class NodeMatching:
-    """Maps the n nodes of a new graph, with its `edges` and (n,) `types`, to training nodes.
-
-    training_index: (n,) each node's index in the training graph, or −1 for a new node
-    n_trained:      the number of nodes in the training graph
-    """
-
-    edges: Adjacency
-    types: np.ndarray
-    training_index: np.ndarray
-    n_trained: int
-
-    @cached_property
-    def identity(self) -> sparse.csr_array:
-        """The (n, n_trained) matrix with a 1 for each pair that is the same node."""
-        nodes = np.flatnonzero(self.training_index >= 0)
-        ones = (np.ones(len(nodes), np.float32), (nodes, self.training_index[nodes]))
-        return sparse.csr_array(ones, shape=(self.edges.n_nodes, self.n_trained))
-
-    @cached_property
-    def imputation(self) -> sparse.csr_array:
-        """The (n, n_trained) matrix M, for which M V extends the training nodes' vectors V.
-
-        A training node keeps its own row. A new one gets the mean of the nearest training nodes of
-        its type, along edges in either direction, or zeros if there is none within two hops.
-        """
-        n_nodes = self.edges.n_nodes
-        adjacency = replace(self.edges, weights=None).to_scipy()
-        if self.edges.directed:
-            adjacency = adjacency + adjacency.T
-        new = np.flatnonzero(self.training_index < 0)
-        walks = sparse.csr_array((np.ones(len(new), np.float32), (new, new)), (n_nodes, n_nodes))
-        result = self.identity
-        for _ in range(IMPUTATION_HOPS):
-            walks = sparse.coo_array(walks @ adjacency)
-            start, end = walks.coords
-            is_usable = (self.training_index[end] >= 0) & (self.types[start] == self.types[end])
-            totals = np.bincount(start[is_usable], walks.data[is_usable], n_nodes)
-            weights = (walks.data[is_usable] / totals[start[is_usable]]).astype(np.float32)
-            coordinates = (start[is_usable], self.training_index[end[is_usable]])
-            result = result + sparse.csr_array((weights, coordinates), result.shape)
-            # Only the nodes that have not reached a training node continue.
-            walks = sparse.diags_array((totals == 0).astype(np.float32)) @ walks
-        return sparse.csr_array(result)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +32,7 @@ class View:
     transformed: the outputs of transforms that were computed beforehand, by `Transform.key`
     relations:   the edges of each relation, where `edges` is the union of several
     has_degree_features: whether the features are statistics of the visible edges' degrees
+    halo:        the source of the states of the nodes whose edges are incomplete in this view
     _origins:    the unmasked relations behind `edges`; empty unless one has timestamps
 
     In a view of a `database`, the nodes are the examples, and have neither features nor edges. A
@@ -97,6 +50,7 @@ class View:
     has_degree_features: bool = False
     database: Database | None = None
     cutoffs: np.ndarray | float = np.inf
+    halo: Halo = NO_HALO
     _origins: Sequence[Relation] = ()
 
     def node_types(self) -> np.ndarray:
@@ -112,6 +66,11 @@ class View:
     def n_trained(self) -> int:
         """The number of nodes in the training graph."""
         return self.matching.n_trained if self.matching else self.edges.n_nodes
+
+    @property
+    def training_index(self) -> np.ndarray:
+        """Each node's index in the training graph, or −1 for a new node: (n,)."""
+        return self.matching.training_index if self.matching else np.arange(self.edges.n_nodes)
 
     def edges_before(self, time: float, drop_keys: np.ndarray) -> Adjacency:
         """Return the graph's edges as they were before `time`.
@@ -132,7 +91,15 @@ class View:
 
     def reindex_from_training(self, rows: np.ndarray) -> np.ndarray:
         """Map rows from the training graph's nodes to this view's. A new node gets zeros."""
-        return rows if self.matching is None else self.matching.identity @ rows
+        if self.matching is None:
+            return rows
+        result = rows[self.matching.training_index]
+        result[self.matching.training_index < 0] = 0
+        return result
+
+    def scoped(self, name: object) -> "View":
+        """Return the view for one of several models that share it."""
+        return replace(self, halo=self.halo.scope(name)) if self.halo else self
 
     def impute_held_out(self, vectors: np.ndarray, full_view: "View") -> np.ndarray:
         """Replace each held-out node's vector by its neighbours' mean in `full_view`."""
@@ -169,20 +136,3 @@ def whole_view(graph: Graph) -> View:
         has_degree_features=graph.is_homogeneous and graph.nodes.encoding.stand_in == "structure",
         _origins=relations if any(relation.has_times for relation in relations) else [],
     )
-
-
-def k_hop_subgraph(view: View, nodes: np.ndarray, hops: int) -> tuple[View, np.ndarray]:
-    """Return the subgraph that can reach the nodes within `hops`, and their indices in it."""
-    edges = view.edges
-    targets = edges.targets()
-    mask = np.zeros(edges.n_nodes, bool)
-    mask[nodes] = True
-    for _ in range(hops):
-        mask[edges.indices[mask[targets]]] = True
-    subset = np.flatnonzero(mask)
-    local_ids = np.cumsum(mask, dtype=np.int32) - 1
-    induced_edges = edges.keep(mask[edges.indices] & mask[targets])
-    indptr = np.r_[induced_edges.indptr[subset], len(induced_edges.indices)]
-    subgraph = replace(induced_edges, indptr=indptr, indices=local_ids[induced_edges.indices])
-    types = None if view.types is None else view.types[subset]
-    return View(subgraph, view.features[subset], view.visible[subset], types), local_ids[nodes]

@@ -49,9 +49,7 @@ class Settings(ModelSettings):
 
     def transforms(self) -> dict[str, Transform]:
         options = {"hops": self.depth, **self.model_dump(include={"unit_features", "residual"})}
-        # One more hop is needed for the degrees of the outermost nodes.
-        radius = self.depth + 1
-        propagation = Transform("precompute", "propagation", options, per_view=True, radius=radius)
+        propagation = Transform("precompute", "propagation", options, per_view=True, local=True)
         return {"features": propagation}
 
 

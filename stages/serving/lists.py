@@ -46,7 +46,7 @@ class ListPredictor(StaticPredictor):
         recommender = self._recommender
         if recommender.ranks_links:  # a list must exclude the known links
             self.restored.require_training_graph()
-        built = self._build(new.adding_unknown_nodes(), join=True) if new.has_rows else None
+        built = self._build(new.adding_unknown_nodes(), join=True).built if new.has_rows else None
         if built:
             recommender = Recommender(self.restored, built, recommender)
         user_nodes = _nodes_of(recommender, SOURCE_END, users)

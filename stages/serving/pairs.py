@@ -8,11 +8,10 @@ import pyarrow as pa
 import torch
 
 from ..data.new_tables import NewTables, Pairs, read_pairs
-from ..graph.flatten import all_edges
-from ..io.ids import NO_IDS, lookup
+from ..io.ids import NO_IDS, build_index, lookup
 from ..logs import get_logger
 from ..sampling.degrees import degrees_of
-from ..storage.models import EmbeddingIndex
+from ..storage.models import EmbeddingIndex, StoredModel
 from ..tasks.pairs import pair_outputs
 from .predictor import Query, RawOutputs
 from .static import StaticPredictor, refuse_time
@@ -23,18 +22,26 @@ log = get_logger(__name__)
 class PairPredictor(StaticPredictor):
     """Scores pairs of nodes, from the stored embeddings unless there are new tables or new ids."""
 
+    def __init__(self, stored: StoredModel, device: torch.device) -> None:
+        super().__init__(stored, device)
+        self._endpoint_ids = [
+            cast(EmbeddingIndex, stored.index).endpoint_ids(end) for end in (0, 1)
+        ]
+        for ids in self._endpoint_ids:
+            build_index(ids)
+
     def outputs(self, new: NewTables, query: Query) -> RawOutputs:
         join, at = query.join, query.at
         refuse_time(at)
         if not new.pairs:
             raise self._wrong_task("Give it `pairs`.")
+        if query.ids:
+            raise self._wrong_task("Leave out `ids`: `pairs` says what to predict for.")
         restored = self.restored
         index = cast(EmbeddingIndex, restored.model.index)
         relation = self.graph.relations[str(restored.metadata.relation)]
         pairs = read_pairs(relation, new, index.ids, restored.metadata.pair_features)
-        indices = [
-            lookup(column, index.endpoint_ids(end)) for end, column in enumerate(pairs.endpoints)
-        ]
+        indices = list(map(lookup, pairs.endpoints, self._endpoint_ids))
         is_unknown = np.column_stack(indices) < 0
         can_add_nodes = not (restored.missing_graph or restored.refusal)
         degrees: np.ndarray | None
@@ -46,7 +53,7 @@ class PairPredictor(StaticPredictor):
             values = pair_outputs(
                 restored.stored_outputs, nodes, pairs.features, relation.symmetric
             )
-            degrees = None if restored.missing_graph else self._stored_degrees[nodes].min(axis=1)
+            degrees = None if restored.missing_graph else self.local.degrees[nodes].min(axis=1)
         new_node = is_unknown.any(axis=1)
         if new_node.any():
             log.warning(
@@ -58,10 +65,6 @@ class PairPredictor(StaticPredictor):
         identifiers = {"source": source, "target": target, "new_node": new_node}
         return RawOutputs(identifiers, values, degrees)
 
-    @cached_property
-    def _stored_degrees(self) -> np.ndarray:
-        return all_edges(self.graph).degrees
-
     def _score_on_new_graph(
         self, new: NewTables, join: bool | None, pairs: Pairs, types: list[str]
     ) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
@@ -70,8 +73,8 @@ class PairPredictor(StaticPredictor):
         required_ids = dict.fromkeys(types, NO_IDS)
         for name, column in endpoints:
             required_ids[name] = pa.concat_arrays([required_ids[name], column.distinct])
-        built = self._build(new, join, required_ids)
-        graph = built.graph
+        local = self._build(new, join, required_ids)
+        built, graph = local.built, local.built.graph
         indices = [lookup(column, graph.node_types[name].ids) for name, column in endpoints]
         numbers = np.column_stack(indices) + [graph.span(name).start for name in types]
         if new.options.unknown_nodes == "refuse":
@@ -80,10 +83,16 @@ class PairPredictor(StaticPredictor):
         if self.task.ranks and not self.restored.estimator.uses_only_endpoint_vectors:
             nodes = np.arange(len(graph.types))
         symmetric = graph.relations[str(self.restored.metadata.relation)].symmetric
-        view = self.restored.view(graph)
-        outputs = self.restored.predict_on(view, nodes)
-        values = pair_outputs(outputs, nodes.searchsorted(numbers), pairs.features, symmetric)
-        return values, degrees_of(view, numbers), built.isolated[numbers]
+        if local.has_halo:
+            stored = self.restored.stored_outputs
+            vectors, degrees = self.local.vectors(local, nodes, stored.vectors.numpy(), False)
+            outputs = stored._replace(vectors=vectors)
+        else:
+            view = self.restored.view(graph)
+            outputs, degrees = self.restored.predict_on(view, nodes), degrees_of(view, nodes)
+        rows = nodes.searchsorted(numbers)
+        values = pair_outputs(outputs, rows, pairs.features, symmetric)
+        return values, degrees[rows].min(axis=1), built.isolated[numbers]
 
 
 def _refuse_unknown(pairs: Pairs, is_unknown: np.ndarray, types: list[str]) -> None:

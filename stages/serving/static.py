@@ -11,16 +11,21 @@ from ..data.dataset import Dataset
 from ..data.new_tables import NewTables, read_static_dataset
 from ..data.static import NewGraph, StaticGraphBuilder
 from ..errors import GraphmillError
-from ..graph.flatten import node_identifiers
+from ..graph.record import Graph
 from ..graph.view import View
-from ..io.ids import id_order
+from ..io.arrays import TEXT
+from ..io.ids import id_order, index_of
 from ..io.sources import read_table
 from ..logs import get_logger
 from ..sampling.degrees import degrees_of
+from ..io.table import quoted
 from ..settings.schema import GraphTable
 from ..storage.models import StoredModel
 from ..tasks.graph import graph_outputs
+from .local import LocalGraph, LocalModel
 from .predictor import Predictor, Query, RawOutputs, indices_of
+from .state_cache import NO_NODES
+from .updating import recomputed, with_graph
 
 log = get_logger(__name__)
 
@@ -31,25 +36,52 @@ class StaticPredictor(Predictor):
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
         super().__init__(stored, device)
         self.builder = StaticGraphBuilder(self.graph)
+        self.local = LocalModel(self.restored, self._has_cache)
+
+    @property
+    def _has_cache(self) -> bool:
+        return not self.task.ranks
+
+    def updated(self, new: NewTables) -> StoredModel:
+        return recomputed(self._with_rows(new), self.device)
+
+    def _with_rows(self, new: NewTables) -> StoredModel:
+        """Return the model with new rows in its stored graph, and nothing computed for them."""
+        if self.graph.collection:
+            return super().updated(new)
+        self.restored.require_training_graph()
+        if not new.has_rows:
+            raise GraphmillError("Give the rows to add, with `nodes` or `edges`.")
+        dataset = self._read(new)
+        built = self.builder.transform(dataset, self.graph)
+        _log_join(built, is_joined=True)
+        return with_graph(self.restored, built.graph, dataset)
 
     def _build(
-        self, new: NewTables, join: bool | None, required_ids: Mapping[str, pa.Array] = {}
-    ) -> NewGraph:
-        """Build the graph of new tables, joined to the training graph or on its own."""
-        if self.restored.refusal:
-            raise GraphmillError(
-                f"The model cannot read new tables: {self.restored.refusal}. Add the new rows to "
-                "the study's tables, and run it again."
-            )
+        self,
+        new: NewTables,
+        join: bool | None,
+        required_ids: Mapping[str, pa.Array] = {},
+        wanted_types: Sequence[int] | None = None,
+    ) -> LocalGraph:
+        """Build the graph of new tables, on its own or joined to the stored nodes that it needs.
+
+        `wanted_types` is for `LocalModel.base_nodes`.
+        """
         join = self._check_join(join)
-        dataset = read_static_dataset(self.graph, new, self.restored.estimator.reads_edge_features)
-        dataset = self._with_graph_table(dataset, new)
+        dataset = self._read(new)
+        mentions = self.local.mentions(dataset, required_ids)
         is_joined = join
         if join is None:
-            is_joined = not self.graph.is_homogeneous or self.builder.shares_ids(
-                dataset, required_ids
-            )
-        built = self.builder.transform(dataset, self.graph if is_joined else None, required_ids)
+            is_joined = not self.graph.is_homogeneous or any(map(len, mentions))
+        has_halo = bool(is_joined) and self.local.cache.states is not None
+        base, base_nodes = None, NO_NODES
+        if has_halo:
+            base_nodes = self.local.base_nodes(mentions, wanted_types)
+            base = self.local.subgraphs.induced(base_nodes)
+        elif is_joined:
+            base, base_nodes = self.graph, np.arange(len(self.graph.types))
+        built = self.builder.transform(dataset, base, required_ids)
         overlap = built.overlap
         if join is None and overlap.suggests_another_graph:
             raise GraphmillError(
@@ -59,8 +91,19 @@ class StaticPredictor(Predictor):
                 "same nodes."
             )
         if new.has_rows:
-            _log_join(built, is_explicit=join is False)
-        return built
+            _log_join(built, bool(is_joined), is_explicit=join is False)
+        stored_index = np.full(len(built.known), -1)
+        stored_index[built.known] = base_nodes
+        return LocalGraph(built, stored_index, has_halo)
+
+    def _read(self, new: NewTables) -> Dataset:
+        if self.restored.refusal:
+            raise GraphmillError(
+                f"The model cannot read new tables: {self.restored.refusal}. Add the new rows to "
+                "the study's tables, and run it again."
+            )
+        dataset = read_static_dataset(self.graph, new, self.restored.reads_edge_features)
+        return self._with_graph_table(dataset, new)
 
     def _with_graph_table(self, dataset: Dataset, new: NewTables) -> Dataset:
         """Add the table of `graphs`, if the model reads any of its columns."""
@@ -96,46 +139,90 @@ class StaticPredictor(Predictor):
             raise GraphmillError(f"{reason} Leave out `join`.")
         return False
 
-    def _require_rows(self, new: NewTables, at: str | None) -> None:
-        refuse_time(at)
+    def _require_rows(self, new: NewTables, query: Query) -> None:
+        refuse_time(query.at)
         if new.pairs:
             raise self._wrong_task("Leave out `pairs`.")
+        if not (new.has_rows or query.ids):
+            raise GraphmillError(
+                "Give the rows to predict for, with `nodes` and any `edges`, or stored `ids`."
+            )
         if not new.has_rows:
-            raise GraphmillError("Give the rows to predict for, with `nodes` and any `edges`.")
+            self.restored.require_training_graph()
 
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
         refuse_time(at)
-        types = self.graph.types
-        predicted = np.flatnonzero(np.isin(types, self.restored.metadata.predicted_types or types))
-        known = node_identifiers(self.graph)["id"].take(predicted).combine_chunks()
-        indices = indices_of(ids, known, "node")
-        return self.restored.view(self.graph), predicted[indices], known.take(indices)
+        nodes = self._find(self.graph, ids)
+        return self.restored.stored_view, nodes, _identifiers(self.graph, nodes)["id"]
+
+    @property
+    def _predicted_types(self) -> list[int]:
+        return self.restored.metadata.predicted_types or list(range(len(self.graph.node_types)))
+
+    def _find(self, graph: Graph, ids: Sequence[str]) -> np.ndarray:
+        """Return the nodes with some ids, each of the first predicted type that has it."""
+        cells = pa.array([id.strip() for id in ids], TEXT)
+        nodes = np.full(len(ids), -1)
+        for name in (list(graph.node_types)[number] for number in self._predicted_types):
+            indices = index_of(cells, graph.node_types[name].ids)
+            nodes = np.where((nodes < 0) & (indices >= 0), indices + graph.span(name).start, nodes)
+        if (nodes < 0).any():
+            unknown = quoted(ids[int(nodes.argmin())])
+            raise GraphmillError(
+                f"The model predicts for no node {unknown} of its stored graph or of any new rows."
+            )
+        return nodes
 
 
 class NodePredictor(StaticPredictor):
-    """Predicts for the listed nodes, sorted by type and then by id."""
+    """Predicts for the `ids` in their order, or else for the listed nodes by type and by id."""
 
     def outputs(self, new: NewTables, query: Query) -> RawOutputs:
-        join, at = query.join, query.at
-        self._require_rows(new, at)
-        built = self._build(new, join)
-        graph = built.graph
-        mask = built.listed | built.named if self._edges_list_nodes(new) else built.listed
-        if types := self.restored.metadata.predicted_types:
-            mask = mask & np.isin(graph.types, types)
-        if not mask.any():
-            names = " or ".join(list(graph.node_types)[number] for number in types or [0])
+        self._require_rows(new, query)
+        stored_outputs = self.local.cache.outputs
+        if not new.has_rows:
+            nodes = self._find(self.graph, query.ids)
+            if stored_outputs is not None:
+                values = torch.from_numpy(stored_outputs[nodes])
+            else:
+                distinct, inverse = np.unique(nodes, return_inverse=True)
+                view = self.restored.stored_view
+                values = self.restored.predict_on(view, distinct).vectors[inverse]
+            return RawOutputs(_identifiers(self.graph, nodes), values, self.local.degrees[nodes])
+        lists_named = not query.ids and self._edges_list_nodes(new)
+        wanted_types = self._predicted_types if lists_named else []
+        local = self._build(new, query.join, self._stored_ids(query), wanted_types)
+        built, graph = local.built, local.built.graph
+        if query.ids:
+            nodes = self._find(graph, query.ids)
+        else:
+            nodes = self._sorted(graph, built.listed | built.named if lists_named else built.listed)
+        distinct, inverse = np.unique(nodes, return_inverse=True)
+        values, degrees = self.local.vectors(local, distinct, stored_outputs, updates_named=True)
+        return RawOutputs(_identifiers(graph, nodes), values[inverse], degrees[inverse])
+
+    def _stored_ids(self, query: Query) -> dict[str, pa.Array]:
+        """Return, by predicted type, those of the `ids` that the stored graph has."""
+        if not query.ids or query.join is False or self.graph.collection:
+            return {}
+        cells = pa.array([id.strip() for id in query.ids], TEXT)
+        types = (list(self.graph.node_types.items())[number] for number in self._predicted_types)
+        return {name: cells.filter(index_of(cells, nodes.ids) >= 0) for name, nodes in types}
+
+    def _sorted(self, graph: Graph, mask: np.ndarray) -> np.ndarray:
+        """Return the nodes of a mask that get predictions, by type and then by id."""
+        names = [list(graph.node_types)[number] for number in sorted(self._predicted_types)]
+        parts = []
+        for name in names:
+            span = graph.span(name)
+            rows = np.flatnonzero(mask[span.start : span.stop])
+            rows = rows[id_order(graph.node_types[name].ids.take(rows))] if rows[1:].size else rows
+            parts.append(span.start + rows)
+        if not any(map(len, parts)):
             raise GraphmillError(
-                f"The tables have no {names} to predict for. List some in `nodes`."
+                f"The tables have no {' or '.join(names)} to predict for. List some in `nodes`."
             )
-        identifiers = node_identifiers(graph)
-        nodes = np.flatnonzero(mask)
-        nodes = nodes[id_order(identifiers["id"].take(nodes).combine_chunks())]
-        nodes = nodes[graph.types[nodes].argsort(kind="stable")]
-        columns = {name: identifiers[name].take(nodes) for name in identifiers.column_names}
-        view = self.restored.view(graph)
-        values = self.restored.predict_on(view, nodes).vectors
-        return RawOutputs(columns, values, degrees_of(view, nodes))
+        return np.concatenate(parts)
 
     def _edges_list_nodes(self, new: NewTables) -> bool:
         """Check whether the nodes that only the edges name get predictions too."""
@@ -147,18 +234,42 @@ class NodePredictor(StaticPredictor):
 
 
 class GraphPredictor(StaticPredictor):
-    """Predicts for each graph of a collection."""
+    """Predicts for each graph of a collection, or for the new or stored graphs with some `ids`."""
+
+    _has_cache = False
 
     def outputs(self, new: NewTables, query: Query) -> RawOutputs:
-        join, at = query.join, query.at
-        self._require_rows(new, at)
-        graph = self._build(new, join).graph
+        self._require_rows(new, query)
+        if new.has_rows:
+            graph = self._build(new, query.join).built.graph
+        else:
+            graph = self._stored_graphs(query.ids)
         if not graph.collection:
             raise GraphmillError("Give the graphs' `nodes`, with their column of graph ids.")
         outputs = self.restored.predict(graph, np.arange(len(graph.types)))
         values = graph_outputs(outputs, graph.collection.graph_index)
+        ids = graph.collection.graphs.ids
+        rows = indices_of(query.ids, ids, "graph") if query.ids else np.arange(len(ids))
         sizes = np.bincount(graph.collection.graph_index)
-        return RawOutputs({"id": graph.collection.graphs.ids}, values, sizes)
+        return RawOutputs({"id": ids.take(rows)}, values[rows], sizes[rows])
+
+    def _stored_graphs(self, ids: Sequence[str]) -> Graph:
+        assert self.graph.collection
+        rows = np.unique(indices_of(ids, self.graph.collection.graphs.ids, "graph"))
+        return self.local.subgraphs.induced(self.local.subgraphs.nodes_of_graphs(rows))
+
+
+def _identifiers(graph: Graph, nodes: np.ndarray) -> dict[str, pa.Array | np.ndarray]:
+    """Return the columns that identify some nodes: `id`, and `type` if there are several."""
+    if len(graph.node_types) == 1:
+        return {"id": next(iter(graph.node_types.values())).ids.take(nodes)}
+    types = graph.types[nodes]
+    parts = [
+        stored.ids.take(nodes[types == number] - graph.span(name).start)
+        for number, (name, stored) in enumerate(graph.node_types.items())
+    ]
+    ids = pa.concat_arrays(parts).take(types.argsort(kind="stable").argsort())
+    return {"id": ids, "type": pa.array(list(graph.node_types)).take(types)}
 
 
 def refuse_time(at: str | None) -> None:
@@ -166,9 +277,9 @@ def refuse_time(at: str | None) -> None:
         raise GraphmillError("`at` applies only to forecasts.")
 
 
-def _log_join(built: NewGraph, is_explicit: bool) -> None:
+def _log_join(built: NewGraph, is_joined: bool, is_explicit: bool = False) -> None:
     overlap = built.overlap
-    if built.known.any():
+    if is_joined:
         log.info(
             f"Joined the tables to the training graph. It knew {overlap.known:,} of their "
             f"{overlap.listed:,} nodes, and had {overlap.repeated:,} of their "

@@ -11,7 +11,7 @@ class Transform(NamedTuple):
 
     per_view: whether it is recomputed on every view that the model is applied to
     carried:  whether it is saved with the model and used for all views, as the weights depend on it
-    radius:   the radius, in hops, of the neighbourhood that a node's output depends on, if bounded
+    local:    whether it exchanges its states with the view's halo, and so can run on a subgraph
     exact:    whether it changes no result, so that evaluation on the training view may use it too
     """
 
@@ -20,7 +20,7 @@ class Transform(NamedTuple):
     options: dict[str, Any]
     per_view: bool = False
     carried: bool = False
-    radius: int | None = None
+    local: bool = False
     exact: bool = False
 
     @property

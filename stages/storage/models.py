@@ -63,6 +63,9 @@ class ModelMetadata(Record):
     refusal:           the reason why the model cannot predict for new tables, if it cannot
     network:           the best neural network, if one is stored beside trees or an ensemble
     refitted:          whether the model was refitted on the validation and test labels too
+    training_sizes:    after an update, how many of each type's first nodes it was trained on
+    cache_version:     the version of the layout of the model's `cache`, or 0 if it has none
+    has_cached_states: whether requests read the cache, and not the whole graph
     """
 
     task: NamedTask
@@ -78,6 +81,9 @@ class ModelMetadata(Record):
     network: NamedModel | None = None
     refitted: bool = False
     importance: list[Importance] = []
+    training_sizes: dict[str, int] = {}
+    cache_version: int = 0
+    has_cached_states: bool = False
 
 
 class IndexMetadata(Record):
@@ -112,6 +118,7 @@ class StoredModel:
     transforms:    the training graph's transform outputs that the weights depend on, by name
     spare_network: the weights of `metadata.network`, kept for fine-tuning
     seen_examples: the examples that the model was trained on and their labels, to detect leakage
+    cache:         the states and outputs of the stored nodes, which follow from the other fields
     training:      what `evaluate` compares with, which files of earlier formats lack
     """
 
@@ -124,6 +131,7 @@ class StoredModel:
     results: Results | None = None
     spare_network: Arrays = field(default_factory=dict)
     seen_examples: Arrays = field(default_factory=dict)
+    cache: Arrays = field(default_factory=dict)
     training: TrainingRecord | None = None
 
     @property
@@ -138,6 +146,7 @@ def write_model(path: str | Path, model: StoredModel) -> None:
     arrays |= add_prefix("network", model.spare_network) | add_prefix(
         "learned", model.seen_examples
     )
+    arrays |= add_prefix("cache", model.cache)
     metadata = model.metadata.model_dump(mode="json")
     metadata |= {"graph": graph_metadata.model_dump(mode="json"), "carried": list(model.transforms)}
     for name, outputs in model.transforms.items():
@@ -182,6 +191,7 @@ def read_model(path: str | Path) -> StoredModel:
             _read_results(results, metadata) if results else None,
             select_group("network", arrays),
             select_group("learned", arrays),
+            select_group("cache", arrays),
             training=_read_training(arrays, metadata) if "training" in metadata else None,
         )
 

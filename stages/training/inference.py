@@ -5,20 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..nn.network import Layer, Network
+from ..graph.halo import Halo
+from ..nn.network import Diffusion, Layer, Network
 from ..ops.backend import gather_rows, upload
 from ..ops.cpu.order import local_groups
 from ..ops.cpu.rows import expand_mask
 from ..ops.features import Features
 from ..ops.sparse import Rows
 from ..sampling.base import BaseSampler
-from ..sampling.block import Block, blocks_to
+from ..sampling.block import Block, Operator, blocks_to
 from ..sampling.expansion import BlockBuilder
 
 # The maximum edges in a block. A node counts as NODE_COST edges, which bounds the rows too.
@@ -161,6 +162,60 @@ class SampledInference:
     def run_hop(self, network: Network, hop: int, h: Tensor | None) -> Tensor | None:
         """Do all the work in the first call, since each node has its own subgraph."""
         return self(network).output if h is None else gather_rows(h, self.nodes)
+
+
+class HaloInference(Inference):
+    """Evaluates networks on all nodes of a view, and exchanges each hop's input with its halo.
+
+    `block` has all of the view's edges, or is None for a network without message passing.
+    """
+
+    def __init__(
+        self, block: Block | None, features: Features, halo: Halo, nodes: np.ndarray
+    ) -> None:
+        self._block = block and blocks_to_device(features, [block])[0]
+        self._halo = halo
+        self.features = features
+        self.nodes = nodes
+
+    @torch.no_grad()
+    def __call__(self, network: Network) -> InferenceResult:
+        if network.training:
+            network.eval()
+        block = self._block
+        x = self.features.rows(self.nodes if block is None else np.arange(block.n_dst))
+        states: deque = deque(maxlen=2)
+        for index, layer in enumerate(network):
+            blocks: list[Any] = [block] * layer.hops
+            if isinstance(layer.core, Diffusion):
+                blocks = [
+                    _Hop(cast(Block, block), self._halo, f"{index}.{hop}")
+                    for hop in range(layer.hops)
+                ]
+            elif layer.hops and states:
+                x = _exchange(self._halo, str(index), states[-1])
+            states.append(x := layer(blocks, x))
+        rows = slice(None) if block is None else upload(self.nodes, states[0].device)
+        return InferenceResult(states[-1][rows], states[0][rows])
+
+
+class _Hop(NamedTuple):
+    """The block of one hop within a `Diffusion`, which exchanges the states that it aggregates."""
+
+    block: Block
+    halo: Halo
+    key: str
+
+    @property
+    def n_dst(self) -> int:
+        return self.block.n_dst
+
+    def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
+        return self.block.aggregate(operator, _exchange(self.halo, self.key, x))
+
+
+def _exchange(halo: Halo, key: str, x: Tensor) -> Tensor:
+    return torch.from_numpy(halo.exchange(key, x.cpu().numpy())).to(x.device)
 
 
 AnyInference = Inference | SampledInference

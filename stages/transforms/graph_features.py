@@ -1,14 +1,16 @@
 """Node features from the graph: neighbour aggregates, structural features and spectral ones."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from ..graph.halo import NO_HALO, Halo
 from ..graph.record import Adjacency
-from ..graph.relations import to_undirected
+from ..graph.relations import relations_of, to_undirected, with_halo_degrees
 from ..graph.view import View
 from ..ops.cpu.jit import kernel
 from ..sampling.block import Operator
@@ -54,11 +56,24 @@ class Neighbourhoods:
         return np.sqrt(np.maximum(self.mean(x**2) - self.mean(x) ** 2, 0))
 
 
+def undirected_neighbourhoods(view: View) -> Neighbourhoods:
+    """Return the aggregators over all of a view's edges, whatever their direction."""
+    return view.halo.shared(
+        "undirected",
+        lambda halo: Neighbourhoods(with_halo_degrees(to_undirected(view.edges), halo)),
+    )
+
+
+def separate_relations(view: View) -> list[Adjacency]:
+    """Return the edges of each relation and direction."""
+    return view.halo.shared("relations", lambda _: relations_of(view, "both", "separate"))
+
+
 def _tensor(x: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(np.ascontiguousarray(x, np.float32))
 
 
-def structural_features(graph: Neighbourhoods) -> np.ndarray:
+def structural_features(graph: Neighbourhoods, halo: Halo = NO_HALO) -> np.ndarray:
     """Return (n, 4): log1p of degree, weighted degree and PageRank, and the clustering coefficient.
 
     They are comparable between graphs. The graph must be undirected.
@@ -66,12 +81,25 @@ def structural_features(graph: Neighbourhoods) -> np.ndarray:
     edges = graph.edges
     weights = edges.weighted_degrees[:, None]
     pagerank = np.ones_like(weights)
-    for _ in range(PAGERANK_STEPS):
-        pagerank = 1 - DAMPING + DAMPING * graph.sum(pagerank / np.where(weights > 0, weights, 1))
+    for _ in range(halo.n_steps(PAGERANK_STEPS)):
+        messages = halo.exchange("pagerank", pagerank / np.where(weights > 0, weights, 1))
+        pagerank = 1 - DAMPING + DAMPING * graph.sum(messages)
     sizes = np.log1p(np.column_stack([np.diff(edges.indptr), weights, pagerank]))
     sample_size = np.clip(CLUSTERING_WORK // (1 + len(edges.indices)), 4, MAX_NEIGHBOURS)
     clustering = _clustering(edges.indptr, edges.indices, int(sample_size))
-    return np.column_stack([sizes, clustering]).astype(np.float32)
+    return halo.exchange("features", np.column_stack([sizes, clustering]).astype(np.float32))
+
+
+def node_structure(view: View, graph: Neighbourhoods) -> np.ndarray:
+    """Return the `structural_features` of a view, given its `undirected_neighbourhoods`."""
+    return view.halo.shared("structure", partial(structural_features, graph))
+
+
+def edge_summaries(view: View, relations: list[Adjacency]) -> np.ndarray:
+    """Concatenate the `edge_summary` of each of a view's `separate_relations`."""
+    return view.halo.shared(
+        "edges", lambda halo: halo.exchange("summary", np.hstack([*map(edge_summary, relations)]))
+    )
 
 
 def edge_summary(edges: Adjacency) -> np.ndarray:

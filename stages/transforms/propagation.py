@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from ..graph.relations import with_halo_degrees
 from ..graph.scaling import l1_normalise
 from ..graph.view import View
 from ..io.limits import require_memory
@@ -28,12 +29,14 @@ def compute(
     features: Any = l1_normalise(view.features) if unit_features else view.features
     if sparse.issparse(features):
         features = features.tocsc()
-    matrix = full_graph_block(view.edges).matrix(Operator(*operator))
+    halo = view.halo.scope(f"propagation-{hops}-{unit_features}-{residual}-{operator[0]}")
+    matrix = full_graph_block(with_halo_degrees(view.edges, halo)).matrix(Operator(*operator))
     result = np.empty(features.shape, np.float32)
     for start in range(0, features.shape[1], CHUNK_COLUMNS):
         panel = features[:, start : start + CHUNK_COLUMNS]
         x = torch.from_numpy(panel.toarray() if sparse.issparse(panel) else panel)
-        for _ in range(hops):
+        for hop in range(hops):
+            x = torch.from_numpy(halo.exchange(f"{start}.{hop}", x.numpy())) if hop else x
             x = (matrix @ x + x) / 2 if residual else matrix @ x
         result[:, start : start + CHUNK_COLUMNS] = x.numpy()
     return {"features": result}

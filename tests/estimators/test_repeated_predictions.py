@@ -13,7 +13,7 @@ from support.tables import own_dataset, shop
 from graphmill.estimators.base import Context, State
 from graphmill.estimators.registry import build_estimator
 from graphmill.estimators.trial import Trial
-from graphmill.graph.view import NodeMatching
+from graphmill.graph.matching import NodeMatching
 from graphmill.ranking.queries import binary_matrix, node_queries
 from graphmill.storage.runs import read_run
 

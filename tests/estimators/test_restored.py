@@ -3,19 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from support.commands import graphmill
-from support.graphs import assert_close, relation
+from support.graphs import relation
 from support.studies import plan_of, run_plan, write_study
 from support.tables import own_dataset, shop, write
 from support.typed import trial_of
 
-from graphmill.estimators.restored import RestoredModel
+from graphmill.graph.matching import NodeMatching
 from graphmill.graph.record import Role, is_known
-from graphmill.graph.view import NodeMatching
-from graphmill.ops.features import Features
-from graphmill.storage.models import read_model
-from graphmill.transforms import propagation
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -107,35 +102,6 @@ def test_a_typed_model_scores_new_rows(model):
     assert table.index.tolist() == list(range(120, 150))
     assert set(table["type"]) == {"buyer"}
     assert (table.prediction == buyers.label[120:]).mean() > 0.9
-
-
-@pytest.mark.parametrize("model", ["gcn", "sgc"])
-def test_only_the_receptive_field_is_computed(model, monkeypatch):
-    nodes = pd.DataFrame({"id": range(500), "x": np.sin(range(500)), "label": [*"ab"] * 250})
-    ring = pd.DataFrame({"source": range(500), "target": np.roll(range(500), 1)})
-    train(
-        own_dataset(
-            nodes, pd.concat([ring, ring[::7].assign(target=lambda t: (t.source + 3) % 500)])
-        ),
-        model,
-        epochs=2,
-    )
-    restored = RestoredModel(read_model(MODEL), torch.device("cpu"))
-    all_outputs = restored.predict(restored.graph, np.arange(500)).vectors
-    sizes, rows, compute = [], Features.rows, propagation.compute
-    monkeypatch.setattr(
-        Features,
-        "rows",
-        lambda self, nodes, *key: sizes.append(len(nodes)) or rows(self, nodes, *key),
-    )
-    monkeypatch.setattr(
-        propagation,
-        "compute",
-        lambda view, **keys: sizes.append(view.edges.n_nodes) or compute(view, **keys),
-    )
-    asked = np.array([250, 14])
-    assert_close(restored.predict(restored.graph, asked).vectors, all_outputs[asked], 1e-5)
-    assert 0 < max(sizes) < 40
 
 
 def test_a_new_node_inherits_from_the_nearest_trained_nodes_of_its_type():

@@ -27,6 +27,7 @@ class Estimator(BaseEstimator):
     """The state is an embedding table. A held-out node gets the mean of its neighbours' rows."""
 
     is_transductive = True
+    is_local = True
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         view = task.input.view

@@ -12,8 +12,8 @@ import torch
 from pydantic import Field, PositiveInt
 
 from ...errors import GraphmillError
+from ...graph.halo import Halo
 from ...graph.record import Adjacency
-from ...graph.scaling import scaled_rows
 from ...graph.view import View
 from ...settings.model import EstimatorSettings, Rate
 from ...tasks.base import BaseTask, Outputs
@@ -35,31 +35,35 @@ class Estimator(BaseEstimator):
     """The state is the training `nodes`, and their `labels` encoded as outputs."""
 
     is_transductive = True
+    is_local = True
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         if not (known_labels := task.known_labels()):
             raise GraphmillError("label_propagation needs labels on some of the nodes.")
         self.state = State({"nodes": known_labels[0], "labels": known_labels[1]})
 
+    def prepare(self, view: View) -> None:
+        self.cache = self.state.arrays["labels"].mean(axis=0)  # the prior
+
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         known_labels = KnownLabels(**self.state.arrays)
-        folds: Iterable = [(slice(None), [])]
+        folds: Iterable = [(slice(None), 0)]
         if self.settings.out_of_fold:
             folds = known_labels.out_of_fold(view, nodes)
-        outputs = np.tile(known_labels.labels.mean(axis=0), (len(nodes), 1))  # the prior
-        for indices, masked_nodes in folds:
-            y = known_labels.matrix(view, np.float64)
-            y[masked_nodes] = 0
-            f = self._propagate(view.edges, y)[nodes[indices]]
+        prior = known_labels.labels.mean(axis=0) if self.cache is None else self.cache
+        outputs = np.tile(prior, (len(nodes), 1))
+        for indices, fold in folds:
+            y = known_labels.matrix(view, fold, np.float64)
+            f = self._propagate(view.edges, y, view.halo.scope(fold))[nodes[indices]]
             mass = f[:, -1:]  # the last column of y is 1 for each labelled node
             outputs[indices] = np.divide(f[:, :-1], mass, outputs[indices], where=mass > 0)
         return Outputs(torch.from_numpy(outputs.astype(np.float32)))
 
-    def _propagate(self, edges: Adjacency, y: np.ndarray) -> np.ndarray:
+    def _propagate(self, edges: Adjacency, y: np.ndarray, halo: Halo) -> np.ndarray:
         alpha = self.settings.alpha
-        left = scaled_rows(edges.to_scipy(), 0.5)
-        right = np.where(edges.weighted_degrees > 0, edges.weighted_degrees, 1)[:, None] ** -0.5
+        matrix = edges.to_scipy()
+        scale = np.where(edges.weighted_degrees > 0, edges.weighted_degrees, 1)[:, None] ** -0.5
         f = y
-        for _ in range(self.settings.iterations):
-            f = alpha * (left @ (right * f)) + (1 - alpha) * y
+        for _ in range(halo.n_steps(self.settings.iterations)):
+            f = alpha * scale * (matrix @ halo.exchange("messages", scale * f)) + (1 - alpha) * y
         return f

@@ -12,6 +12,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from ...graph.halo import Halo
 from ...graph.record import Role
 from ...graph.relations import relations_of, to_undirected
 from ...graph.scaling import l1_normalise
@@ -29,10 +30,12 @@ from ...transforms.compression import (
 )
 from ...transforms.graph_features import (
     Neighbourhoods,
-    edge_summary,
+    edge_summaries,
     fit_spectrum,
+    node_structure,
+    separate_relations,
     spectral_features,
-    structural_features,
+    undirected_neighbourhoods,
 )
 from ...transforms.known_labels import FOLDS, KnownLabels, mean_label, multi_hop_labels
 from ...transforms.relevance import (
@@ -213,7 +216,7 @@ class NeighbourhoodFeaturiser(LabelledFeaturiser):
         x = self._compression(view.features)
         if not x.size:
             return []
-        mean = topology.graph.mean(x)
+        mean = view.halo.exchange("mean", topology.graph.mean(x))
         columns = [mean, topology.graph.mean(mean)]
         # These statistics mean little for projected columns, and would treble the boosting time.
         if n_unprojected := len(self._compression.kept):
@@ -223,7 +226,7 @@ class NeighbourhoodFeaturiser(LabelledFeaturiser):
         aggregators, features = self.arrays.get("relevant", np.empty((0, 2), int)).T
         for index in np.unique(aggregators):
             x = dense_columns(view.features, features[aggregators == index])
-            x = topology.graph.mean(x) if index == 1 else x
+            x = view.halo.exchange("relevant", topology.graph.mean(x)) if index == 1 else x
             columns.append((topology.graph if index < 2 else topology.relations[index - 2]).mean(x))
         return columns
 
@@ -237,30 +240,29 @@ class NeighbourhoodFeaturiser(LabelledFeaturiser):
         known_labels = KnownLabels(self.arrays["nodes"], self.arrays["labels"])
         # There are no self-loops, so a single hop cannot leak a node's own label.
         by_relation = [relation.mean(known_labels.matrix(view)) for relation in topology.relations]
-        for indices, masked_nodes in known_labels.out_of_fold(view, nodes):
-            y = known_labels.matrix(view)
-            n_labels = y[:, -1].sum()
-            y[masked_nodes] = 0
-            # As in dropout, rescaling keeps the expected sums equal in training and prediction.
-            y *= n_labels / max(1, y[:, -1].sum())
-            sums = [*multi_hop_labels(topology.graph, y, self.settings.label_hops), *by_relation]
-            yield indices, sums
+        for indices, fold in known_labels.out_of_fold(view, nodes):
+            y = known_labels.matrix(view, fold)
+            hops, halo = self.settings.label_hops, view.halo.scope(fold)
+            yield indices, [*multi_hop_labels(topology.graph, y, hops, halo), *by_relation]
 
 
 class _Topology:
     """The aggregators and the columns of a view that do not depend on its node features."""
 
     def __init__(self, view: View, spectrum: np.ndarray | None) -> None:
-        self.graph = graph = Neighbourhoods(to_undirected(view.edges))
-        relations = relations_of(view, "both", "separate")
-        self.relations = list(map(Neighbourhoods, relations)) if len(relations) > 1 else []
-        x = structural_features(graph)
-        mean = graph.mean(x)
-        columns = [x, mean, graph.mean(mean), *_max_min_std(graph, x, mean)]
-        columns += map(edge_summary, relations)
-        if spectrum is not None:
-            columns.append(spectral_features(view, graph, spectrum))
-        self.features = np.hstack(columns)
+        self.graph = graph = undirected_neighbourhoods(view)
+
+        def summarise(halo: Halo) -> tuple[list[Neighbourhoods], list[np.ndarray]]:
+            relations = separate_relations(view)
+            x = node_structure(view, graph)
+            mean = halo.exchange("mean", graph.mean(x))
+            columns = [x, mean, graph.mean(mean), *_max_min_std(graph, x, mean)]
+            columns.append(edge_summaries(view, relations))
+            return list(map(Neighbourhoods, relations if relations[1:] else [])), columns
+
+        self.relations, columns = view.halo.shared("topology", summarise)
+        spectral = [] if spectrum is None else [spectral_features(view, graph, spectrum)]
+        self.features = np.hstack([*columns, *spectral])
 
 
 def _max_min_std(graph: Neighbourhoods, x: np.ndarray, mean: np.ndarray) -> list[np.ndarray]:

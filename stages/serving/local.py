@@ -1,0 +1,172 @@
+"""Local prediction: computing a request's nodes from the cached states of their stored neighbours.
+
+A request is joined to a subgraph that has only the stored nodes which it names, and the neighbours
+of those which it computes. So it costs its own size, and changes nothing for other rows.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+from scipy.sparse import csgraph
+
+from ..data.dataset import Dataset
+from ..data.static import NewGraph
+from ..estimators.restored import RestoredModel
+from ..graph.featureless import degree_profile
+from ..graph.flatten import all_edges
+from ..graph.halo import CachedHalo, NotRecordedError
+from ..graph.subgraphs import SubgraphIndex
+from ..graph.view import View
+from ..io.edge_tables import endpoint_columns
+from ..io.ids import NO_IDS, index_of, lookup
+from ..tasks.base import Outputs
+from .state_cache import NO_NODES, StateCache
+
+
+class Mentions(NamedTuple):
+    """The stored nodes that a request mentions, with repeats.
+
+    listed:   those with a row in a node table
+    named:    those in an edge table
+    relinked: those at either end of an edge between two stored nodes
+    required: those that it asks for by id
+    """
+
+    listed: np.ndarray
+    named: np.ndarray
+    relinked: np.ndarray
+    required: np.ndarray
+
+
+class LocalGraph(NamedTuple):
+    """The graph of a request, with (n,) each node's index in the stored graph, or −1.
+
+    Unless `has_halo`, it is a whole graph: the request alone, or joined to all stored nodes.
+    """
+
+    built: NewGraph
+    stored_index: np.ndarray
+    has_halo: bool
+
+
+class LocalModel:
+    """A restored model with the indexes and the cache of its stored graph."""
+
+    def __init__(self, restored: RestoredModel, has_cache: bool) -> None:
+        self._restored = restored
+        self._graph = restored.graph
+        self.subgraphs = SubgraphIndex(self._graph)
+        self.degrees = restored.stored_view.edges.degrees
+        self.cache = StateCache(restored, has_cache)
+
+    def mentions(self, dataset: Dataset, required_ids: Mapping[str, pa.Array]) -> Mentions:
+        types = self._graph.node_types
+
+        def stored(name: str, indices: np.ndarray) -> np.ndarray:
+            return indices[indices >= 0] + self._graph.span(name).start
+
+        listed_ids = [(data.type, data.table[data.settings.id].cells) for data in dataset.nodes]
+        listed = [stored(name, index_of(ids, types[name].ids)) for name, ids in listed_ids]
+        required = [
+            stored(name, index_of(ids, types[name].ids)) for name, ids in required_ids.items()
+        ]
+        named: list[np.ndarray] = []
+        relinked: list[np.ndarray] = []
+        for data in dataset.edges:
+            names = data.settings.types
+            known_ids = NO_IDS
+            if names[0] == names[1] and not (data.settings.source and data.settings.target):
+                own_ids = (ids for name, ids in listed_ids if name == names[0])
+                known_ids = pa.concat_arrays([types[names[0]].ids, *own_ids])
+            columns = endpoint_columns(data.table, data.settings, known_ids, allow_empty=True)
+            ends = [lookup(c, types[name].ids) for c, name in zip(columns, names, strict=True)]
+            is_relinking = (ends[0] >= 0) & (ends[1] >= 0)
+            named += map(stored, names, ends)
+            relinked += map(stored, names, (end[is_relinking] for end in ends))
+        parts = listed, named, relinked, required
+        return Mentions(*(np.concatenate([NO_NODES, *part]) for part in parts))
+
+    def base_nodes(self, mentions: Mentions, wanted_types: Sequence[int] | None) -> np.ndarray:
+        """Select the stored nodes to join a request to.
+
+        A node that an edge names is computed too if it is required, or has one of the
+        `wanted_types`. With None, none is.
+        """
+        computed = [mentions.listed, mentions.relinked]
+        if wanted_types is not None:
+            is_wanted = np.isin(self._graph.types[mentions.named], wanted_types)
+            computed.append(mentions.named[is_wanted | np.isin(mentions.named, mentions.required)])
+        neighbours = self.subgraphs.neighbours(np.unique(np.concatenate(computed)))
+        return np.unique(np.concatenate([*mentions, neighbours]))
+
+    def vectors(
+        self, local: LocalGraph, nodes: np.ndarray, stored: np.ndarray | None, updates_named: bool
+    ) -> tuple[torch.Tensor, np.ndarray]:
+        """Return the outputs and degrees of distinct nodes, given the `stored` outputs.
+
+        With `updates_named`, a stored node that gets an edge to a new node is computed too. That
+        takes a second pass, so that the other new nodes at it stay independent of each other.
+        """
+        built = local.built
+        if stored is None or not local.has_halo:
+            view = self._restored.view(built.graph)
+            return self._restored.predict_on(view, nodes).vectors, view.edges.degrees[nodes]
+        core = built.listed | built.relinked | ~built.known
+        is_computed = _linked_to_changes(built, core)[nodes]
+        passes = [(core, is_computed)]
+        if updates_named:
+            is_extra = (built.changed & ~core)[nodes]
+            extended = core.copy()
+            extended[nodes[is_extra]] = True
+            passes.append((extended, is_extra))
+        vectors = torch.from_numpy(stored[local.stored_index[nodes]])
+        degrees = self.degrees[local.stored_index[nodes]]
+        for computed, mask in passes:
+            if mask.any():
+                view = self.view(local, computed)
+                vectors[mask] = self.predict(view, nodes[mask], local).vectors.cpu()
+                degrees[mask] = view.edges.degrees[nodes[mask]]
+        return vectors, degrees
+
+    def view(self, local: LocalGraph, is_computed: np.ndarray) -> View:
+        """Return the view in which the nodes outside an (n,) mask are the halo."""
+        graph, stored_index = local.built.graph, local.stored_index
+        edges = all_edges(graph)
+        in_halo = np.flatnonzero(~is_computed)
+        has_inner_edges = bool((is_computed[edges.indices] & is_computed[edges.targets()]).any())
+        halo = CachedHalo(self.cache.states or {}, in_halo, stored_index[in_halo], has_inner_edges)
+        halo_index = np.where(is_computed, -1, stored_index)
+        view = self._restored.matched_view(graph, stored_index, halo_index, edges)
+        features = degree_profile(edges, halo) if view.has_degree_features else view.features
+        return replace(view, features=features, halo=halo)
+
+    def predict(self, view: View, nodes: np.ndarray, local: LocalGraph) -> Outputs:
+        """Run the estimator for distinct computed nodes of a local graph's `view`."""
+        try:
+            return self._restored.predict_on(view, nodes)
+        except NotRecordedError:
+            halo = view.halo
+            assert isinstance(halo, CachedHalo)
+            stored_nodes = local.stored_index[nodes]
+            states = self.cache.extended(dict(halo.states), stored_nodes[stored_nodes >= 0])
+            return self._restored.predict_on(
+                replace(view, halo=replace(halo, states=states)), nodes
+            )
+
+
+def _linked_to_changes(built: NewGraph, core: np.ndarray) -> np.ndarray:
+    """Return the mask of the `core` nodes that a path within the core connects to a change.
+
+    The others are stored nodes that were listed as they are, and keep their stored outputs.
+    """
+    if built.changed[core].all():
+        return core
+    edges = all_edges(built.graph)
+    inner_edges = edges.keep(core[edges.indices] & core[edges.targets()])
+    adjacency = replace(inner_edges, weights=None).to_scipy()
+    _, components = csgraph.connected_components(adjacency, directed=False)
+    return core & (np.bincount(components, built.changed) > 0)[components]
