@@ -27,8 +27,8 @@ from .io.atomic import replacing
 from .io.writing import write_csv, write_parquet
 from .logs import get_logger
 from .monitoring.quoted import quoted_scores
-from .serving.training_record import with_training_record
 from .serving.state_cache import with_cache
+from .serving.training_record import with_training_record
 from .settings.task import Level, capabilities
 from .storage.artifact import Artifact, select_group
 from .storage.models import EmbeddingIndex, ModelMetadata, StoredModel, write_model

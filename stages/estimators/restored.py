@@ -124,10 +124,12 @@ class RestoredModel:
         For a subgraph, `halo_index` is the same for its halo only. `edges` are its `all_edges`.
         """
         outer = self._stored_matching
+        training_index = stored_index.copy()
+        training_index[stored_index >= 0] = outer.training_index[stored_index[stored_index >= 0]]
         matching = NodeMatching(
             edges or all_edges(graph),
             graph.types,
-            np.where(stored_index < 0, -1, outer.training_index[stored_index]),
+            training_index,
             outer.n_trained,
             None if halo_index is None else outer,
             halo_index,

@@ -27,12 +27,16 @@ class SubgraphIndex:
         # For each relation the neighbours by target and, if they differ, by source.
         self._neighbours: list[Adjacency | sparse.csr_array] = []
         self._events: dict[str, sparse.csr_array] = {}
+        self.n_rows = 0  # as `Graph.events` counts them
         for name, relation in self._relations.items():
             edges = relation.edges
             self._neighbours.append(edges)
             if edges.directed:
                 self._neighbours.append(replace(edges, weights=None).to_scipy().T.tocsr())
-            if (events := relation.events) is not None:
+            if (events := relation.events) is None:
+                self.n_rows += len(edges.indices) // (1 if edges.directed else 2)
+            else:
+                self.n_rows += len(events)
                 entries = np.ones(len(events), bool), (events.destinations, np.arange(len(events)))
                 self._events[name] = sparse.csr_array(entries, (n_nodes, len(events)))
         if collection := graph.collection:

@@ -116,6 +116,8 @@ class LocalModel:
             view = self._restored.view(built.graph)
             return self._restored.predict_on(view, nodes).vectors, view.edges.degrees[nodes]
         core = built.listed | built.relinked | ~built.known
+        # A request that repeats every stored edge lists the whole graph, with or without its nodes.
+        core |= 0 < self.subgraphs.n_rows <= built.overlap.repeated
         is_computed = _linked_to_changes(built, core)[nodes]
         passes = [(core, is_computed)]
         if updates_named:

@@ -1,6 +1,5 @@
 """The predictor of node pairs."""
 
-from functools import cached_property
 from typing import cast
 
 import numpy as np

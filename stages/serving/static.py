@@ -16,9 +16,8 @@ from ..graph.view import View
 from ..io.arrays import TEXT
 from ..io.ids import id_order, index_of
 from ..io.sources import read_table
-from ..logs import get_logger
-from ..sampling.degrees import degrees_of
 from ..io.table import quoted
+from ..logs import get_logger
 from ..settings.schema import GraphTable
 from ..storage.models import StoredModel
 from ..tasks.graph import graph_outputs

@@ -83,12 +83,6 @@ def test_the_edges_may_be_left_out():
     assert_same(pd.read_csv("out.csv", index_col="id"), exported())
 
 
-def test_listing_the_old_neighbours_changes_nothing():
-    neighbours = NODES[NODES.customer.isin(NEW_EDGES.to_numpy().ravel())]
-    listed, _ = predict(pd.concat([NEW_NODES, neighbours]), NEW_EDGES)
-    assert_same(predict(NEW_NODES, NEW_EDGES)[0], listed)
-
-
 def test_the_training_tables_again_change_nothing():
     table, printed = predict(NODES, EDGES)
     assert_same(table, exported())

@@ -209,16 +209,17 @@ def test_several_node_types(monkeypatch):
 @pytest.mark.slow
 def test_pairs_with_a_new_node():
     (buyers, towns, bought) = shop()
-    model = shop_model({}, {"label": "stars", "label_kind": "regression"}, task={"name": "edge", "relation": "bought"})
+    model = shop_model(
+        {},
+        {"label": "stars", "label_kind": "regression"},
+        task={"name": "edge", "relation": "bought"},
+    )
     pairs = pd.DataFrame({"source": [N - 1, N - 2, 0], "target": [1, 1, 25]})
     new = {"buyer": buyers[N_STORED:]}, {"bought": bought[bought.source >= N_STORED]}
     batch = model.predict(*new, pairs=pairs).prediction
     one = {"buyer": buyers[-1:]}, {"bought": bought[bought.source == N - 1]}
     assert model.predict(*one, pairs=pairs[:1]).prediction[0] == pytest.approx(batch[0], abs=1e-4)
     assert model.predict(pairs=pairs[2:]).prediction[2] == pytest.approx(batch[2], abs=1e-4)
-    items = pd.DataFrame({"id": np.unique(bought.target)})
-    whole = model.predict(
-        {"buyer": buyers, "town": towns, "item": items}, {"bought": bought}, pairs=pairs
-    )
+    whole = model.predict({"buyer": buyers, "town": towns}, {"bought": bought}, pairs=pairs)
     updated = model.update(*new).predict(pairs=pairs)
     np.testing.assert_allclose(updated.prediction, whole.prediction, atol=1e-4)
