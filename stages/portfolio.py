@@ -22,7 +22,8 @@ from .logs import get_logger
 from .ops.cpu.random import key_of
 from .sampling import temporal
 from .sampling.base import SamplerInput
-from .sampling.history import GlobalRowIds, History
+from .sampling.history import History
+from .sampling.row_ids import GlobalRowIds
 from .settings.method import Method
 from .settings.registry import load
 from .settings.task import Level, capabilities

@@ -47,6 +47,12 @@ Device = Annotated[
     str | None, flag("The device to predict on. The default is cpu.", "cpu|cuda|auto")
 ]
 At = Annotated[str | None, flag("For a forecast: the cut-off time of the prediction.", "TIME")]
+AllowGap = Annotated[
+    bool,
+    typer.Option(
+        "--allow-gap", help="For a forecast: accept a long period without rows since its history."
+    ),
+]
 
 
 # The settings whose flags have other names.

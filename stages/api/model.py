@@ -156,7 +156,8 @@ class Model:
             coverage: For a regression, the probability that the label is between the columns
                 `lower` and `upper`. The default is 0.9.
             feature_file: A path or a matrix for each node table, if the model was trained with one.
-            **keys: The command's other flags, such as `id="user"` or `unknown_nodes="drop"`.
+            **keys: The command's other flags, such as `id="user"` or `unknown_nodes="drop"`. For a
+                forecast, `allow_gap=True` accepts a long period without rows.
 
         Returns:
             A frame of the kind given, with ids and labels in their own types. It keeps the order
@@ -186,8 +187,10 @@ class Model:
             table, is_aligned = in_order_of(table, listed)
             like = _as_list(nodes)[0] if is_aligned else None
             types = {name: kind for name, kind in types.items() if name != "id"}
-        elif pairs is None and isinstance(nodes, Mapping) and predictor.example_table:
-            like = nodes.get(predictor.example_table)
+        elif pairs is None and predictor.example_tables and not request.ids:
+            frames = dict(zip((t.type for t in new.nodes), _as_list(nodes), strict=False))
+            given = (frames.get(name) for name in predictor.example_tables)
+            like = next((frame for frame in given if getattr(frame, "shape", [0])[0]), None)
         return as_frame(with_types(table, types), inputs.library or self._library, like)
 
     def update(

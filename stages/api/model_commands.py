@@ -56,6 +56,7 @@ def predict(
     sheet: flags.Sheet = None,
     edge_sheet: flags.EdgeSheet = None,
     quotes: flags.Quotes = None,
+    allow_gap: flags.AllowGap = False,
     device: flags.Device = None,
     join: Annotated[
         bool | None,
@@ -105,6 +106,7 @@ def update(
     sheet: flags.Sheet = None,
     edge_sheet: flags.EdgeSheet = None,
     quotes: flags.Quotes = None,
+    allow_gap: flags.AllowGap = False,
     device: flags.Device = None,
 ) -> None:
     """Add new rows to a saved model's stored graph, without training."""

@@ -18,8 +18,8 @@ from ..io.times import TimeFormat, Timestamps, has_time_of_day, read_timestamps
 from ..settings.schema import DerivedTargets, TargetTable
 from ..settings.times import DAY, HOUR, ticks
 from .derived import event_table
-from .examples import next_time
 from .tables import NodeData
+from .time_coverage import TimeCoverage
 from .timing import clock_table, with_inherited_times
 from .upsert import copy_with
 
@@ -77,24 +77,34 @@ def with_comparable_times(
     return with_inherited_times(moved), True
 
 
+def is_backdated(name: str, database: Database) -> bool:
+    """Check whether a table's rows are entities that exist from the first reference to them."""
+    encoding = database.node_types[name].encoding
+    is_coarse = bool(encoding.margin or encoding.precision.length > DAY)
+    is_clock = name == clock_table(database.forecast.table, database.node_types)
+    return is_coarse and not (encoding.ends_days or is_clock)
+
+
 def with_backdated_new_entities(
-    database: Database, tables: Sequence[NodeData], rows: Sequence[np.ndarray]
+    database: Database,
+    tables: Sequence[NodeData],
+    rows: Sequence[np.ndarray],
+    coverage: TimeCoverage,
 ) -> Database:
     """Date new entities as in training. They arrive at the start of their period, such as 2023."""
     examples = database.forecast.table
     for data, indices in zip(tables, rows, strict=True):
+        if not is_backdated(data.type, database):
+            continue
         node_types = dict(database.node_types)
         nodes = node_types[data.type]
         encoding = nodes.encoding
-        is_coarse = encoding.margin or encoding.precision.length > DAY
-        if encoding.ends_days or not is_coarse or data.type == clock_table(examples, node_types):
-            continue
         assert nodes.times is not None
         timestamps = read_timestamps(data.table[str(data.settings.time)], encoding.time_format)
         ends = period_ends(timestamps, encoding.precision) + encoding.margin
         node_types[data.type] = replace(nodes, times=copy_with(nodes.times, indices, ends))
         # A new row proves that its entity exists already.
-        end = next_time(database) - 1
+        end = coverage.next_time(coverage.new_times(database, tables, rows)) - 1
         node_types[data.type] = _backdated_entities(
             data.type, nodes.times, node_types, examples, end
         )

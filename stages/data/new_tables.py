@@ -32,7 +32,10 @@ log = get_logger(__name__)
 
 
 class ReadOptions(Strict):
-    """The table settings in which new tables may differ from the training tables."""
+    """The table settings in which new tables may differ from the training tables.
+
+    `allow_gap` accepts a long period without rows between a stored history and a request.
+    """
 
     id: str | int | None = None
     source: str | int | None = None
@@ -47,6 +50,7 @@ class ReadOptions(Strict):
     sheet: str | int | None = None
     edge_sheet: str | int | None = None
     quotes: bool | None = None
+    allow_gap: bool | None = None
 
 
 class NewTable(NamedTuple):
@@ -153,7 +157,7 @@ def read_temporal_dataset(database: Database, new: NewTables) -> Dataset:
         if not (database.audit and table.type in database.audit.leaks)
     ]
     typed += [(database.forecast.table, new.pairs)] if new.pairs else []
-    tables = [_read_rows(database, name, path, new) for name, path in typed]
+    tables = [data for name, path in typed if (data := _read_rows(database, name, path, new))]
     tables = with_resolved_references(tables, database.node_types)
     return Dataset(Schema(nodes=[data.settings for data in tables], forecast=True), tables)
 
@@ -257,7 +261,8 @@ def _with_trained_columns(data: EdgeData, graph: Graph, needs_features: bool) ->
     return replace(data, settings=data.settings.model_copy(update=columns))
 
 
-def _read_rows(database: Database, name: str, path: str, new: NewTables) -> NodeData:
+def _read_rows(database: Database, name: str, path: str, new: NewTables) -> NodeData | None:
+    """Read a table, or return None if it has no rows."""
     nodes = database.node_types[name]
     encoding = nodes.encoding
     is_edges = encoding.origin == "edges"
@@ -267,7 +272,8 @@ def _read_rows(database: Database, name: str, path: str, new: NewTables) -> Node
     else:
         expected = [settings.id, *settings.links, *(settings.features or [])]
         table = read_table(settings, expected, new.sources)
-    table.require_rows()
+    if not len(table):
+        return None
     key = encoding.key and table.find(settings.id)
     if key:
         table = without_node_totals(table, key, [])
@@ -285,10 +291,12 @@ def _read_edge_rows(database: Database, settings: NodeTable, new: NewTables) -> 
     """Read an edge table, and rename its endpoint columns to their names in training."""
     file_format = TableFile(**settings.model_dump(include=set(TableFile.model_fields)))
     edges = new.settings(EdgeTable, file_format, True, weight=None)
-    types = dict.fromkeys(settings.links.values())
-    ids = pa.concat_arrays([database.node_types[name].ids for name in types])
+    types = [database.node_types[name].ids for name in dict.fromkeys(settings.links.values())]
+    # The ids only tell whether a file's first row is a header.
+    is_file = edges.path not in new.sources
+    ids = pa.concat_arrays(types) if is_file and len(types) > 1 else types[0]
     table = read_edges(edges, ids, new.sources)
-    if not edges.source and not table.missing_columns(settings.links):
+    if not len(table) or not (edges.source or table.missing_columns(settings.links)):
         return table
     endpoints = endpoint_names(table, edges, ids if len(types) == 1 else NO_IDS)
     names = dict(zip(map(table.find, endpoints), settings.links, strict=True))

@@ -3,10 +3,11 @@
 No column encoder is fitted here, because the split decides which rows an encoder may see.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -32,8 +33,12 @@ from .features import column_kinds
 from .keys import KeyTest, check_unknown_keys, denotes_no_row, find_rows, is_null_key, unique_ids
 from .labels import label_outcomes, parse_roles, read_labels, with_label_outcomes
 from .tables import NodeData
+from .time_coverage import TimeCoverage
 from .timing import with_inherited_times
 from .upsert import upsert, with_blank_rows
+
+# For fewer rows, starting threads takes longer than hashing.
+BACKGROUND_ROWS = 10_000
 
 log = get_logger(__name__)
 
@@ -85,13 +90,20 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
         count = sum(len(added[data.type]) for data in tables)
         return Database(node_types, {}, {"added_nodes": count} if count else {}, forecast=forecast)
 
+    @cached_property
+    def coverage(self) -> TimeCoverage:
+        return TimeCoverage(cast(Database, self.template))
+
     def transform(self, dataset: Dataset, base: Graph | None = None) -> NewDatabase:
         """Add rows to the `base`, which is the template by default: a forecast needs its history.
 
-        A new example without a timestamp gets +∞, for the caller to replace.
+        The `base` may be an excerpt of the template. A new example without a timestamp gets +∞, for
+        the caller to replace.
         """
         database = cast(Database, base or self.template)
-        node_types, tables, rows, added = _insert(database.node_types, dataset.nodes)
+        node_types, tables, rows, added = _insert(
+            database.node_types, dataset.nodes, self.coverage.days
+        )
         for name, ids in added.items():
             if len(ids) and node_types[name].encoding.table:
                 log.warning(
@@ -99,7 +111,7 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
                     *(f"{len(ids):,}", name, ids[0].as_py()),
                 )
         database = replace(database, node_types=node_types)
-        return NewDatabase(with_backdated_new_entities(database, tables, rows), rows)
+        return NewDatabase(with_backdated_new_entities(database, tables, rows, self.coverage), rows)
 
 
 def _empty_types(tables: Sequence[NodeData]) -> dict[str, Nodes]:
@@ -126,14 +138,19 @@ def _empty_types(tables: Sequence[NodeData]) -> dict[str, Nodes]:
     return node_types
 
 
-def _insert(stored: Mapping[str, Nodes], tables: Sequence[NodeData]) -> _Inserted:
+def _insert(
+    stored: Mapping[str, Nodes],
+    tables: Sequence[NodeData],
+    stored_days: Callable[[str], np.ndarray | None] = lambda table: None,
+) -> _Inserted:
     """Insert or update the tables' rows. Ids are added first, as keys may refer to any table."""
     node_types = dict(stored)
     keyed_rows = {}
     foreign_keys = [data.table[column] for data in tables for column in data.settings.links]
     with ThreadPoolExecutor(1) as background:
         # Hashing the foreign keys is the longest step, so it overlaps with the next ones.
-        background.submit(factorise, foreign_keys)
+        if any(len(data.table) > BACKGROUND_ROWS for data in tables):
+            background.submit(factorise, foreign_keys)
         for number, data in enumerate(tables):
             nodes = node_types[data.type]
             if data.key:
@@ -151,7 +168,7 @@ def _insert(stored: Mapping[str, Nodes], tables: Sequence[NodeData]) -> _Inserte
     for number, data in enumerate(tables):
         data, links = _resolve_foreign_keys(data, node_types)
         node_types[data.type], rows = upsert(
-            node_types[data.type], data, links, keyed_rows.get(number)
+            node_types[data.type], data, links, keyed_rows.get(number), stored_days(data.type)
         )
         inserted.tables.append(data)
         inserted.rows.append(rows)
@@ -166,14 +183,18 @@ def _keys_to_add(
     implicit = {
         name for name, nodes in node_types.items() if not (len(nodes) or nodes.encoding.table)
     }
-    unknown: dict[str, list[pa.Array]] = {name: [NO_IDS] for name in node_types}
+    unknown: dict[str, list[pa.Array]] = {name: [] for name in node_types}
     for data in tables:
         for column, parent in data.settings.links.items():
             if parent in implicit or data.settings.unknown_nodes == "add":
                 keys = data.foreign_key(column).distinct
                 keys = keys.filter(index_of(keys, node_types[parent].ids) < 0)
-                unknown[parent].append(keys.filter(~_null_test(data, node_types[parent])(keys)))
-    return {name: sorted_unique(pa.concat_arrays(parts)) for name, parts in unknown.items()}
+                if len(keys):
+                    unknown[parent].append(keys.filter(~_null_test(data, node_types[parent])(keys)))
+    return {
+        name: sorted_unique(pa.concat_arrays(parts)) if parts else NO_IDS
+        for name, parts in unknown.items()
+    }
 
 
 def _resolve_foreign_keys(

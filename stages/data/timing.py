@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import GraphmillError
+from ..graph.encoding import Encoding
 from ..graph.record import Nodes
 from ..io.periods import add_months, day_of_month
 from ..settings.times import DAY, HOUR
@@ -13,9 +14,10 @@ from ..settings.times import DAY, HOUR
 # A table holds regular readings if its entities fill this fraction of its last few timestamps.
 READINGS_FRACTION = 0.8
 N_READINGS = 4
+SAMPLE_ROWS = 10_000
 
 
-def _time_source(nodes: Nodes) -> str | None:
+def time_source(nodes: Nodes) -> str | None:
     """Return the foreign key through which a table inherits its timestamps, if it does."""
     time = nodes.encoding.table and nodes.encoding.table.time
     return time["from"] if isinstance(time, dict) else None
@@ -23,7 +25,7 @@ def _time_source(nodes: Nodes) -> str | None:
 
 def clock_table(name: str, tables: Mapping[str, Nodes]) -> str:
     """Return the table whose own timestamps a table has, which is itself unless it inherits."""
-    key = _time_source(tables[name])
+    key = time_source(tables[name])
     return clock_table(tables[name].links[key].referenced_table, tables) if key else name
 
 
@@ -31,7 +33,7 @@ def with_inherited_times(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
     """Fill in the timestamps of the tables whose settings say `time: {from: COLUMN}`."""
 
     def times_of(name: str, inheriting_tables: tuple[str, ...]) -> np.ndarray | None:
-        if not (key := _time_source(tables[name])):
+        if not (key := time_source(tables[name])):
             return tables[name].times
         if name in inheriting_tables:
             raise GraphmillError(
@@ -50,30 +52,50 @@ def with_inherited_times(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
     return {name: replace(nodes, times=times_of(name, ())) for name, nodes in tables.items()}
 
 
-def next_period(name: str, tables: Mapping[str, Nodes], mask: np.ndarray | None = None) -> float:
+def next_period(name: str, tables: Mapping[str, Nodes]) -> float:
     """Return when the first unobserved period starts, in a table of totals or regular readings.
 
-    For a log of events, whose last period may be incomplete, this is −∞. `mask` selects rows.
+    For a log of events, whose last period may be incomplete, this is −∞.
     """
     nodes = tables[name]
     assert nodes.times is not None
-    is_used = np.isfinite(nodes.times) & (True if mask is None else mask)
-    latest = [np.inf]
-    for _ in range(N_READINGS):
-        latest.insert(
-            0, nodes.times.max(where=is_used & (nodes.times < latest[0]), initial=-np.inf)
-        )
-    times = np.array(latest[:-1])
     encoding = tables[clock_table(name, tables)].encoding
+    return period_after(encoding, latest_times(nodes.times), holds_readings(nodes, nodes.times))
+
+
+def latest_times(times: np.ndarray) -> np.ndarray:
+    """Return the last `N_READINGS` distinct finite timestamps, after −∞ for any that is lacking."""
+
+    def last_of(times: np.ndarray) -> np.ndarray:
+        distinct = np.unique(times[np.isfinite(times)])
+        return np.concatenate([np.full(N_READINGS, -np.inf), distinct])[-N_READINGS:]
+
+    if len(times) <= SAMPLE_ROWS:
+        return last_of(times)
+    # A sample's last timestamps bound the table's, so only a few rows are sorted.
+    return last_of(times[times >= last_of(times[:: len(times) // SAMPLE_ROWS])[0]])
+
+
+def holds_readings(nodes: Nodes, times: np.ndarray) -> bool:
+    """Check that most entities have exactly one row at each of the last of a table's `times`."""
+    latest = latest_times(times)
+    if np.isinf(latest[0]) or not nodes.links:
+        return False
+    rows = np.flatnonzero((times >= latest[0]) & (times <= latest[-1]))
+    entities = np.zeros(len(rows), np.int64)
+    for link in nodes.links.values():
+        entities = np.unique(entities * 2**32 + link.rows[rows], return_inverse=True)[1]
+    cells = np.bincount(entities * N_READINGS + latest.searchsorted(times[rows]))
+    return bool(
+        cells.max() == 1 and len(rows) >= READINGS_FRACTION * N_READINGS * (entities.max() + 1)
+    )
+
+
+def period_after(encoding: Encoding, times: np.ndarray, is_readings: bool) -> float:
+    """Return the `next_period` of a table from its `latest_times`."""
     if encoding.ends_days and encoding.precision.length > DAY:
         return times[-1] + 1
-    if np.isinf(times[0]) or not nodes.links:
-        return -np.inf
-    rows = np.flatnonzero(is_used & (nodes.times >= times[0]))
-    keys = np.column_stack([link.rows[rows] for link in nodes.links.values()])
-    entities = np.unique(keys, axis=0, return_inverse=True)[1]
-    cells = np.bincount(entities * N_READINGS + times.searchsorted(nodes.times[rows]))
-    if cells.max() > 1 or len(rows) < READINGS_FRACTION * N_READINGS * (entities.max() + 1):
+    if not is_readings:
         return -np.inf
     if encoding.ends_days:
         return times[-1] + 1

@@ -36,7 +36,6 @@ def with_blank_rows(nodes: Nodes, ids: pa.Array) -> Nodes:
     """Append rows with empty cells, no label, no timestamp and null foreign keys."""
     if not len(ids):
         return nodes
-    padding = (0, len(ids))
     features: FeatureMatrix = np.empty((len(nodes) + len(ids), 0), np.float32)
     if nodes.features.shape[1]:
         features = _stack_rows(nodes.features, blank_row(nodes.encoding)[np.zeros(len(ids), int)])
@@ -49,20 +48,40 @@ def with_blank_rows(nodes: Nodes, ids: pa.Array) -> Nodes:
         features=features,
         labels=np.concatenate([nodes.labels, labels]),
         splits={},
-        times=None if times is None else np.pad(times, padding, constant_values=-np.inf),
+        times=None if times is None else np.append(times, np.full(len(ids), -np.inf)),
         links={
-            column: Link(link.referenced_table, np.pad(link.rows, padding, constant_values=-1))
+            column: Link(
+                link.referenced_table, np.append(link.rows, np.full(len(ids), -1, np.int32))
+            )
             for column, link in nodes.links.items()
         },
     )
 
 
+def take_rows(nodes: Nodes, rows: np.ndarray) -> Nodes:
+    """Select rows of an encoded table. Their foreign keys stay as they are."""
+    return replace(
+        nodes,
+        ids=nodes.ids.take(rows),
+        features=nodes.features[rows],
+        labels=nodes.labels[rows],
+        splits={},
+        times=None if nodes.times is None else nodes.times[rows],
+        links={key: Link(to.referenced_table, to.rows[rows]) for key, to in nodes.links.items()},
+    )
+
+
 def upsert(
-    nodes: Nodes, data: NodeData, links: Mapping[str, Link], rows: np.ndarray | None
+    nodes: Nodes,
+    data: NodeData,
+    links: Mapping[str, Link],
+    rows: np.ndarray | None,
+    stored_days: np.ndarray | None,
 ) -> tuple[Nodes, np.ndarray]:
     """Write a table into its node type, and return the updated nodes and each row's node index.
 
-    `rows` has those indices already if the table has a primary key.
+    `rows` has those indices already if the table has a primary key. A timestamp far from the other
+    rows and from the `stored_days` is refused.
     """
     times = None
     timestamp = data.settings.time
@@ -72,7 +91,7 @@ def upsert(
         times = parsed.times
         if parsed.time_format.dated:
             refuse_outliers(
-                data.table[timestamp], times, nodes.times, 0 if links else ENTITY_EARLY_YEARS
+                data.table[timestamp], times, stored_days, 0 if links else ENTITY_EARLY_YEARS
             )
         if encoding.ends_days:
             times = period_ends(parsed, encoding.precision) + encoding.margin
@@ -91,9 +110,14 @@ def upsert(
         rows[rows < 0] = np.arange(count, len(nodes))
 
     if len(is_given):
-        mask, complement = (sparse.diags_array(m.astype(np.float32)) for m in (is_given, ~is_given))
-        stored_values = sparse.csr_array(nodes.features[rows]) @ complement
-        features = sparse.csr_array(features) @ mask + stored_values
+        if not is_given.all():
+            stored = nodes.features[rows]
+            if isinstance(stored, np.ndarray) and isinstance(features, np.ndarray):
+                features = np.where(is_given, features, stored)
+            else:
+                features = (
+                    sparse.csr_array(features) * is_given + sparse.csr_array(stored) * ~is_given
+                )
         order = copy_with(np.arange(len(nodes)), rows, len(nodes) + np.arange(len(rows)))
         nodes = replace(nodes, features=_stack_rows(nodes.features, features)[order])
     if nodes.times is not None and times is not None:

@@ -302,9 +302,7 @@ class Explanation:
 
     def attributions(self) -> list[Attribution]:
         """Return the inputs by decreasing absolute effect."""
-        attributions = (
-            self._by_table() if self._view.database else [*self._by_column(), *self._by_neighbour()]
-        )
+        attributions = [*self._by_column(), *self._by_neighbour()]
         return sorted(attributions, key=lambda attribution: -abs(attribution.effect))
 
     def _predict(self, view: View) -> dict:
@@ -314,20 +312,6 @@ class Explanation:
 
     def _effect(self, view: View) -> float:
         return self.value - float(self._predict(view)[self.quantity])
-
-    def _by_table(self) -> Iterator[Attribution]:
-        """In a forecast, hide the rows of each table, and replace each column by its mean."""
-
-        def effect(groups: list[FeatureGroup]) -> float:
-            return self._effect(ablate(self._view, groups, np.array([self._node]), impute_by_mean))
-
-        tables, columns = feature_groups(self._view)
-        for table in tables:
-            yield Attribution("table", table.name, effect([table]))
-        for column in shortlist(columns, lambda groups: abs(effect(groups))):
-            yield Attribution(
-                "own column" if column.is_own else "column", column.name, effect([column])
-            )
 
     def _by_column(self) -> Iterator[Attribution]:
         """Replace each column by the node type's mean, in the node and then in its neighbours."""

@@ -17,7 +17,8 @@ from ..nn.restoring import restore
 from ..ops.backend import NO_ACCELERATIONS, Accelerations
 from ..ops.features import Features, PositionalEncodings
 from ..sampling.base import BaseSampler, SamplerInput, TransformOutputs
-from ..sampling.history import GlobalRowIds, History
+from ..sampling.history import History
+from ..sampling.row_ids import GlobalRowIds
 from ..settings.method import NamedSettings
 from ..settings.model import ModelSettings
 from ..settings.registry import load

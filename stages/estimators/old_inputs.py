@@ -7,7 +7,8 @@ import numpy as np
 
 from ..data.cells import added_features
 from ..encoders.registry import Encoder
-from ..graph.record import FeatureMatrix, Graph
+from ..graph.overlay import Patch
+from ..graph.record import FeatureMatrix, Graph, Nodes
 from ..graph.view import View
 from ..settings.strict import Record
 
@@ -32,20 +33,27 @@ class OldInputs(Record):
     def restore(self, view: View) -> View:
         """Return the view as the old encoders would have encoded it."""
         if database := view.database:
-            tables = {
-                name: replace(
-                    nodes,
-                    features=_drop_columns(nodes.features, self.added[name]),
-                    encoding=replace(nodes.encoding, columns=self.encoders[name]),
-                    outcomes=[column for column in nodes.outcomes if column in self.encoders[name]],
-                )
-                for name, nodes in database.node_types.items()
-            }
-            return replace(view, database=replace(database, node_types=tables))
+            key = "old inputs", *((name, *added) for name, added in self.added.items())
+            if key not in database.cache:
+                tables = {name: self._table(name, t) for name, t in database.node_types.items()}
+                database.cache[key] = replace(database, node_types=tables)
+            if overlay := view.overlay:
+                patches = overlay.patches.items()
+                old = {name: Patch(rows, self._table(name, t)) for name, (rows, t) in patches}
+                overlay = replace(overlay, patches=old)
+            return replace(view, database=database.cache[key], overlay=overlay)
         # A static view has the features of its node types side by side.
         starts = dict(zip(self.widths, np.cumsum([0, *self.widths.values()]), strict=False))
         added = [starts[name] + index for name in starts for index in self.added[name]]
         return replace(view, features=_drop_columns(view.features, added))
+
+    def _table(self, name: str, nodes: Nodes) -> Nodes:
+        return replace(
+            nodes,
+            features=_drop_columns(nodes.features, self.added[name]),
+            encoding=replace(nodes.encoding, columns=self.encoders[name]),
+            outcomes=[column for column in nodes.outcomes if column in self.encoders[name]],
+        )
 
 
 def _drop_columns(features: FeatureMatrix, columns: list[int]) -> FeatureMatrix:

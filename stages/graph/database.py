@@ -1,12 +1,15 @@
 """The temporal database of a forecast: tables whose rows have foreign keys and timestamps."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from functools import cached_property
+from typing import Any, Self, cast
 
 import numpy as np
 
+from ..encoders.base import ScalarEncoder
 from .encoding import Origin
-from .record import Graph, Nodes
+from .record import FeatureMatrix, Graph, Nodes
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Forecast:
     wait:   the label delay: how long after an example's timestamp its label is known
     within: the prediction horizon, over which a label is aggregated, or 0
     span:   the length of the training period, once there is a split
+    regular: whether the labels come from regular readings. With None, the latest rows decide.
     """
 
     table: str
@@ -26,6 +30,7 @@ class Forecast:
     wait: float = 0.0
     within: float = 0.0
     span: float = 0.0
+    regular: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +42,11 @@ class Database(Graph):
     """
 
     forecast: Forecast
+
+    @cached_property
+    def cache(self) -> dict[Hashable, Any]:
+        """What has been derived from these tables, such as their sorted history."""
+        return {}
 
     @property
     def examples(self) -> Nodes:
@@ -61,3 +71,15 @@ class Database(Graph):
 
     def with_examples(self, examples: Nodes) -> Self:
         return replace(self, node_types=self.node_types | {self.forecast.table: examples})
+
+
+def has_outcomes(nodes: Nodes, features: FeatureMatrix) -> np.ndarray:
+    """Return the mask of the rows, given by their features, that have any outcome filled in."""
+    spans = nodes.encoding.spans()
+    mask = np.zeros(features.shape[0], bool)
+    for name in nodes.outcomes:
+        if isinstance(nodes.encoding.columns[name], ScalarEncoder):
+            mask |= features[:, spans[name][1:2]].sum(axis=1) < 0.5
+        else:
+            mask |= abs(features[:, spans[name]]).sum(axis=1) > 0
+    return mask

@@ -13,6 +13,7 @@ from .flatten import flatten, union_of
 from .halo import NO_HALO, Halo
 from .matching import NodeMatching
 from .merging import visible_edges
+from .overlay import Overlay
 from .record import Adjacency, FeatureMatrix, Graph, Relation
 
 # The name of the view that hides nothing.
@@ -37,7 +38,8 @@ class View:
 
     In a view of a `database`, the nodes are the examples, and have neither features nor edges. A
     model reads the tables through a `History`, which hides from each example all rows at or after
-    its prediction time, or at or after its entry in `cutoffs` if that is earlier.
+    its prediction time, or at or after its entry in `cutoffs` if that is earlier. With an
+    `overlay`, the database has a request's rows too, and the nodes are only the request's examples.
     """
 
     edges: Adjacency
@@ -51,6 +53,7 @@ class View:
     database: Database | None = None
     cutoffs: np.ndarray | float = np.inf
     halo: Halo = NO_HALO
+    overlay: Overlay | None = None
     _origins: Sequence[Relation] = ()
 
     def node_types(self) -> np.ndarray:
@@ -115,12 +118,19 @@ class View:
         return vectors if self.matching is None else self.matching.imputation @ vectors
 
 
+def database_view(
+    database: Database, overlay: Overlay | None, cutoff: np.ndarray | float = np.inf
+) -> View:
+    n_nodes = len(overlay.examples if overlay else database.examples)
+    no_edges = Adjacency(np.zeros(n_nodes + 1, np.int64), np.empty(0, np.int32))
+    no_features = np.empty((n_nodes, 0), np.float32)
+    visible = np.ones(n_nodes, bool)
+    return View(no_edges, no_features, visible, database=database, cutoffs=cutoff, overlay=overlay)
+
+
 def whole_view(graph: Graph) -> View:
     if isinstance(graph, Database):
-        n_nodes = len(graph.examples)
-        no_edges = Adjacency(np.zeros(n_nodes + 1, np.int64), np.empty(0, np.int32))
-        no_features = np.empty((n_nodes, 0), np.float32)
-        return View(no_edges, no_features, np.ones(n_nodes, bool), database=graph)
+        return database_view(graph, None)
     flat_graph = flatten(graph)
     relations = list(graph.message_relations.values())
     features = flat_graph.nodes.features

@@ -16,12 +16,12 @@ def degrees_of(view: View, nodes: np.ndarray) -> np.ndarray:
         degrees = view.edges.degrees[nodes]
         return degrees if nodes.ndim == 1 else degrees.min(axis=1)
     history = History(view)
-    cutoffs = history.cutoffs(nodes)
+    examples = history.example_rows(nodes)
+    cutoffs = history.cutoffs(examples)
     by_key = []
     for key in history.keys_from(history.forecast.table):
-        entities = history.parents(key, nodes, cutoffs)
+        entities = history.parents(key, examples, cutoffs)
         by_key.append(np.zeros(len(nodes), np.int64))
         for child_key in history.keys_to(key.referenced_table):
-            starts, stops = history.timeline(child_key).before(entities, cutoffs)
-            by_key[-1] += stops - starts
+            by_key[-1] += history.timeline(child_key).counts(entities, cutoffs)
     return np.min(by_key, axis=0) if by_key else np.zeros(len(nodes), np.int64)

@@ -6,50 +6,77 @@ columns that are filled in later, only if those were also known before it. Of it
 only the features. A row's parent is the row that its foreign key references.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from ..data.timing import clock_table
-from ..encoders.base import ScalarEncoder
 from ..encoders.date import DateEncoder
-from ..graph.record import FeatureMatrix, Nodes
+from ..graph.database import has_outcomes
+from ..graph.overlay import TableRows
+from ..graph.record import FeatureMatrix
 from ..graph.view import View
 from ..settings.times import DAY, HOUR
 from .timeline import Route, Timeline, is_before, timeline_of
 
+Value = TypeVar("Value")
+ALL_ROWS = slice(None)
+NO_TIMELINE = Timeline(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0))
+
 
 class ForeignKey(NamedTuple):
-    """A foreign key: `column` of `table` references the rows of `referenced_table`."""
+    """A foreign key: `column` of `table` references the rows of `referenced_table`.
+
+    With only a table, it stands for a key by which all of its rows refer to the single owner 0.
+    """
 
     table: str
-    column: str
-    referenced_table: str
+    column: str = ""
+    referenced_table: str = ""
 
 
 class History:
-    """Point-in-time access to the linked tables of a view. The row index −1 means no row."""
+    """Point-in-time access to the linked tables of a view. The row index −1 means no row.
+
+    What it sorts is kept with the database. An overlay's rows are read on top of that, so a query
+    costs only the rows that it reaches.
+    """
 
     def __init__(self, view: View) -> None:
         database = view.database
         assert database
         self.forecast = database.forecast
         self.is_seen = database.is_seen
+        self.overlay = overlay = view.overlay
+        self._view = view
         self._database = database
         self._tables = database.node_types
-        self._view_cutoffs = np.broadcast_to(view.cutoffs, len(database.examples))
-        self.sizes = {name: len(nodes) for name, nodes in self._tables.items()}
+        patches = overlay.patches if overlay else {}
+        self.rows = {name: TableRows(t, patches.get(name)) for name, t in self._tables.items()}
+        self.sizes = {name: rows.size for name, rows in self.rows.items()}
         self.encoders = {name: nodes.encoding.columns for name, nodes in self._tables.items()}
         self._keys = [
             ForeignKey(name, column, link.referenced_table)
             for name, nodes in self._tables.items()
             for column, link in nodes.links.items()
         ]
-        self._columns: dict[str, tuple[dict[str, np.ndarray], dict[str, np.ndarray]]] = {}
-        self._known_times: dict[str, np.ndarray] = {}
-        self._timelines: dict[ForeignKey, Timeline] = {}
+        self._cache = overlay.cache if overlay else database.cache
+        self._hidden = overlay.hidden if overlay else ()
+        self._edits = overlay.edits if overlay else {}
+
+    @cached_property
+    def stored(self) -> "History":
+        """The history without the overlay."""
+        return History(replace(self._view, overlay=None))
+
+    def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Compute a value once for the overlay, or without one for the database."""
+        # Threads may both compute it, and then share the first result.
+        return self._cache[key] if key in self._cache else self._cache.setdefault(key, compute())
 
     def keys_from(self, table: str) -> list[ForeignKey]:
         return [key for key in self._keys if key.table == table]
@@ -69,95 +96,89 @@ class History:
 
     def times(self, table: str, rows: np.ndarray) -> np.ndarray:
         """Return the timestamps of visible rows or examples, with −∞ for a row without one."""
-        times = self._tables[table].times
-        if times is None:
-            return np.full(len(rows), -np.inf)
-        return np.where(rows < 0, -np.inf, times[rows])
+        return np.where(rows < 0, -np.inf, self.rows[table].times(rows))
+
+    def example_rows(self, nodes: np.ndarray) -> np.ndarray:
+        """Return the rows of the examples' table that nodes of the view stand for."""
+        return self.overlay.examples[nodes] if self.overlay else nodes
 
     def example_times(self, examples: np.ndarray) -> np.ndarray:
         """Return the examples' timestamps. A row added only for a key gets 0, and no output."""
-        return np.nan_to_num(self.times(self.forecast.table, examples), posinf=0, neginf=0)
+        times = self.times(self.forecast.table, examples)
+        return np.where(np.isfinite(times), times, 0)
 
     def cutoffs(self, examples: np.ndarray) -> np.ndarray:
         """Return the examples' cut-off times."""
-        return np.minimum(self.example_times(examples), self._view_cutoffs[examples])
+        limits = self._view.cutoffs
+        limits = limits[examples] if isinstance(limits, np.ndarray) else limits
+        return np.minimum(self.example_times(examples), limits)
 
     def parents(self, key: ForeignKey, rows: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         """Return the row that each of `rows` references, or −1 if it is not yet visible."""
         parents = np.where(rows < 0, -1, self._referenced_rows(key, rows))
+        if not self.is_timed(key.referenced_table):
+            return parents
         return np.where(
             is_before(self._visible_from(key.referenced_table, parents), cutoffs), parents, -1
         )
 
-    def timeline(self, key: ForeignKey) -> Timeline:
-        """Return the children of each row of the referenced table, sorted by time."""
-        if key not in self._timelines:
-            self._timelines[key] = timeline_of(self.children(key))
-        return self._timelines[key]
+    def timeline(self, key: ForeignKey, by_outcome: bool = False) -> Timeline:
+        """Return each parent's children, sorted by when they or their outcomes become known."""
+        if key.column and key.table in self._hidden:
+            return NO_TIMELINE
+        if not self.overlay:
+            return self._stored_timeline(key, self._overdue_for(key.table, by_outcome))
+        return self.cached((key, by_outcome), lambda: self._patched_timeline(key, by_outcome))
 
-    def children(self, key: ForeignKey, mask: np.ndarray | None = None) -> Route:
-        """Join the referenced table's rows, or those in a boolean `mask`, to their children."""
-        nodes = self._tables[key.table]
-        mask = np.ones(self.sizes[key.referenced_table], bool) if mask is None else mask
-        endpoints = [nodes.links[key.column].rows]
-        if nodes.symmetric:
-            left, right = (link.rows for link in nodes.links.values())
-            endpoints = [left, np.where(left == right, -1, right)]
-        parts = [np.flatnonzero(np.r_[mask, False][ids]).astype(np.int32) for ids in endpoints]
-        owners = np.concatenate([ids[part] for ids, part in zip(endpoints, parts, strict=True)])
-        rows = np.concatenate(parts)
-        if nodes.symmetric:  # rows with equal timestamps keep their order in the table
-            order = rows.argsort(kind="stable")
-            owners, rows = owners[order], rows[order]
-        return Route(key.table, len(mask), owners, rows, self._visible_from(key.table, rows))
-
-    def all_rows(self, table: str) -> Route:
-        """Return the route from a single owner to all rows of a table."""
-        rows = np.arange(self.sizes[table], dtype=np.int32)
-        return Route(table, 1, np.zeros_like(rows), rows, self._visible_from(table, rows))
+    def children(self, key: ForeignKey, parents: np.ndarray) -> Route:
+        """Join rows of the referenced table to their children, in the order of the table."""
+        timeline = self.timeline(key)
+        sizes = timeline.counts(parents, np.full(len(parents), np.inf))
+        rows, times = timeline.slices(parents, np.zeros_like(sizes), sizes)
+        order = rows.argsort()
+        owners = np.arange(len(parents), dtype=np.int32).repeat(sizes)
+        return Route(key.table, parents, owners[order], rows[order], times[order])
 
     def join_parents(self, route: Route, key: ForeignKey) -> Route:
         """Extend a route to its rows' parents. An undirected edge's is its other endpoint."""
         parents = self._referenced_rows(key, route.rows)
         if self.is_symmetric(key.table):
-            sums = sum(link.rows[route.rows] for link in self._tables[key.table].links.values())
-            parents = sums - route.owners
+            parents = sum(self._endpoints(key.table, route.rows)) - route.starts[route.owners]
         is_valid = parents >= 0
         times = np.maximum(
             route.times[is_valid], self._visible_from(key.referenced_table, parents[is_valid])
         )
         return Route(
-            key.referenced_table, route.n_owners, route.owners[is_valid], parents[is_valid], times
+            key.referenced_table, route.starts, route.owners[is_valid], parents[is_valid], times
         )
 
     def join_children(self, route: Route, key: ForeignKey) -> Route:
-        """Extend a route to its rows' children. The route must reach no row twice."""
-        paths = np.full(self.sizes[route.table], -1)
-        paths[route.rows] = np.arange(len(route.rows))
-        child_route = self.children(key, paths >= 0)
-        paths = paths[child_route.owners]
-        times = np.maximum(route.times[paths], child_route.times)
-        return Route(key.table, route.n_owners, route.owners[paths], child_route.rows, times)
+        """Extend a route to its rows' children."""
+        _, _, paths, rows, times = self.children(key, route.rows)
+        times = np.maximum(route.times[paths], times)
+        return Route(key.table, route.starts, route.owners[paths], rows, times)
 
     def join_pairs(
         self, keys: tuple[ForeignKey, ForeignKey], firsts: np.ndarray, seconds: np.ndarray
     ) -> tuple[Route, np.ndarray]:
         """Join pairs of rows to the rows that reference both. Also returns each pair's owner id."""
+        sides = {keys[0]: firsts, keys[1]: seconds}
         if self.is_symmetric(keys[0].table):
             firsts, seconds = np.minimum(firsts, seconds), np.maximum(firsts, seconds)
+            sides = {keys[0]: firsts}
         width = self.sizes[keys[1].referenced_table]
         is_missing = (firsts < 0) | (seconds < 0)
         query_codes = np.where(is_missing, -1, firsts.astype(np.int64) * width + seconds)
         pairs = np.unique(np.r_[-1, query_codes])
-        mask = np.zeros(self.sizes[keys[0].referenced_table] + 1, bool)
-        mask[firsts] = True
-        rows = np.unique(self.children(keys[0], mask[:-1]).rows)
+        # Either side's children include the pairs' rows, so the side with fewer is read.
+        key = min(sides, key=lambda key: self.timeline(key).unchanged_sizes(sides[key]).sum())
+        rows = np.unique(self.children(key, np.unique(sides[key])).rows)
         left, right = (self._referenced_rows(key, rows).astype(np.int64) for key in keys)
         codes = left * width + right
         owners = pairs.searchsorted(codes).clip(max=len(pairs) - 1)
-        is_valid = (pairs[owners] == codes) & (right >= 0)
-        times = self._visible_from(keys[0].table, rows[is_valid])
-        route = Route(keys[0].table, len(pairs), owners[is_valid], rows[is_valid], times)
+        is_valid = (pairs[owners] == codes) & (left >= 0) & (right >= 0)
+        times = self._visible_from(key.table, rows[is_valid])
+        route = Route(key.table, pairs, owners[is_valid], rows[is_valid], times)
         return route, pairs.searchsorted(query_codes)
 
     def with_outcome_times(self, route: Route) -> Route:
@@ -167,18 +188,19 @@ class History:
 
     def columns(self, table: str) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """Return each column's indices within `features`, and each one's within `outcomes`."""
-        if table not in self._columns:
+        cache = self._database.cache
+        if ("columns", table) not in cache:
             nodes = self._tables[table]
             spans = nodes.encoding.spans()
             features = {name: span for name, span in spans.items() if name not in nodes.outcomes}
             width = sum(map(len, features.values()))
             outcomes = {name: span - width for name, span in spans.items() if name not in features}
-            self._columns[table] = features, outcomes
-        return self._columns[table]
+            cache["columns", table] = features, outcomes
+        return cache["columns", table]
 
     def features(self, table: str, rows: np.ndarray) -> FeatureMatrix:
         """Return the features, without outcomes, of rows that are visible or are examples."""
-        features = self._tables[table].features[rows]
+        features = self._all_features(table, rows)
         width = self._feature_width(table)
         return features if width == features.shape[1] else features[:, :width]
 
@@ -187,29 +209,91 @@ class History:
     ) -> tuple[FeatureMatrix, np.ndarray]:
         """Return the rows' outcomes, zeroed if unknown at the cut-off, and which are known."""
         is_known = is_before(self._outcome_times(table, rows), cutoffs) & (rows >= 0)
-        outcomes = self._tables[table].features[rows][:, self._feature_width(table) :]
-        if sparse.issparse(outcomes):
-            return sparse.diags_array(is_known.astype(np.float32)) @ outcomes, is_known
-        return np.where(is_known[:, None], outcomes, np.float32(0)), is_known
+        outcomes = self._all_features(table, rows)[:, self._feature_width(table) :]
+        if isinstance(outcomes, np.ndarray):
+            return np.where(is_known[:, None], outcomes, np.float32(0)), is_known
+        return sparse.diags_array(is_known.astype(np.float32)) @ outcomes, is_known
 
     def rows_before(self, cutoff: float) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each table's name with its rows from before the cut-off."""
         for table, n_rows in self.sizes.items():
             yield table, np.flatnonzero(is_before(self.times(table, np.arange(n_rows)), cutoff))
 
+    def _all_features(self, table: str, rows: np.ndarray) -> FeatureMatrix:
+        features = self.rows[table].features(rows)
+        edit = self._edits.get(table)
+        return edit(self._tables[table], rows, features) if edit else features
+
     def _feature_width(self, table: str) -> int:
         return sum(map(len, self.columns(table)[0].values()))
 
     def _is_first_key(self, key: ForeignKey) -> bool:
-        return key == self.keys_from(key.table)[0]
+        return key.column == next(iter(self._tables[key.table].links))
+
+    def _endpoints(self, table: str, rows: Any) -> list[np.ndarray]:
+        return [self.rows[table].links(column, rows) for column in self._tables[table].links]
 
     def _referenced_rows(self, key: ForeignKey, rows: np.ndarray) -> np.ndarray:
         """Follow a foreign key. An undirected edge's first key gives its lower endpoint."""
-        nodes = self._tables[key.table]
-        if not nodes.symmetric:
-            return nodes.links[key.column].rows[rows]
-        endpoints = [link.rows[rows] for link in nodes.links.values()]
-        return np.minimum(*endpoints) if self._is_first_key(key) else np.maximum(*endpoints)
+        if self.is_symmetric(key.table):
+            endpoint = np.minimum if self._is_first_key(key) else np.maximum
+            parents = endpoint(*self._endpoints(key.table, rows))
+        else:
+            parents = self.rows[key.table].links(key.column, rows)
+        if self.overlay and key.table in self._hidden:
+            is_own = np.isin(rows, self.overlay.examples) & (key.table == self.forecast.table)
+            return np.where(is_own, parents, -1)
+        return parents
+
+    def _paths(self, key: ForeignKey, rows: Any, times: np.ndarray) -> Route:
+        """Return the route to some rows from their parents, whose indices are its `owners`."""
+        indices = np.arange(len(times), dtype=np.int32) if rows is ALL_ROWS else rows
+        if not key.column:
+            return Route(key.table, np.zeros(1), np.zeros_like(indices), indices, times)
+        owners = self.rows[key.table].links(key.column, rows)
+        if self.is_symmetric(key.table):
+            left, right = self._endpoints(key.table, rows)
+            owners = np.column_stack([left, np.where(left == right, -1, right)]).ravel()
+            indices, times = indices.repeat(2), times.repeat(2)
+        if not (is_linked := owners >= 0).all():
+            owners, indices, times = owners[is_linked], indices[is_linked], times[is_linked]
+        starts = np.broadcast_to(0, self.sizes[key.referenced_table])
+        return Route(key.table, starts, owners, indices, times)
+
+    def _stored_timeline(self, key: ForeignKey, overdue: tuple[bool, ...] | None) -> Timeline:
+        """Sort a whole table by its timestamps or, given its `_overdue_columns`, its outcomes."""
+
+        def sort() -> Timeline:
+            times = self._latest_times(key.table, ALL_ROWS)
+            if overdue is not None:
+                delay = float(self._tables[key.table].delay or 0)
+                due, times = times + delay, self._stored_outcome_times(key.table, overdue)
+                if np.array_equal(times, due):
+                    return self._stored_timeline(key, None)._replace(delay=delay)
+            return timeline_of(self._paths(key, ALL_ROWS, times))
+
+        return self.cached(("timeline", key, overdue), sort)
+
+    def _patched_timeline(self, key: ForeignKey, by_outcome: bool) -> Timeline:
+        table, stored = key.table, self.stored
+        overdue = self._overdue_for(table, by_outcome)
+        timeline = stored._stored_timeline(key, overdue)
+        if not (patch := self.rows[table].patch):
+            return timeline
+        old = patch.rows[patch.rows < stored.sizes[table]]
+        if overdue is None:
+            times = stored._latest_times(table, old), self._latest_times(table, patch.rows)
+        else:
+            old_times = stored._stored_outcome_times(table, overdue)[old]
+            times = old_times, self._outcome_times(table, patch.rows)
+        return timeline.with_changes(
+            stored._paths(key, old, times[0]), self._paths(key, patch.rows, times[1])
+        )
+
+    def _overdue_for(self, table: str, by_outcome: bool) -> tuple[bool, ...] | None:
+        """Return the `_overdue_columns` if a timeline follows the outcomes, and otherwise None."""
+        is_delayed = by_outcome or self._database.holds_targets(table)
+        return self._overdue_columns(table) if is_delayed else None
 
     def _visible_from(self, table: str, rows: np.ndarray) -> np.ndarray:
         """Return when rows become visible: for an example's row, once its label cannot leak."""
@@ -217,82 +301,71 @@ class History:
             return self._outcome_times(table, rows)
         return self._latest_times(table, rows)
 
-    def _latest_times(self, table: str, rows: np.ndarray) -> np.ndarray:
+    def _latest_times(self, table: str, rows: Any) -> np.ndarray:
         """Return the timestamps. Among timed examples, one with only a date ends with its day."""
-        times = self.times(table, rows)
+        times = self.rows[table].times(rows)
         if self._tables[clock_table(table, self._tables)].encoding.mixes_dates:
             return times + (np.nan_to_num(times) % DAY == 0) * (DAY - 1)
         return times
 
     def _outcome_times(self, table: str, rows: np.ndarray) -> np.ndarray:
         """Return when the rows' outcomes become known, or +∞ if they never do."""
-        delay = self._tables[table].delay
-        if delay is None:
+        if self._tables[table].delay is None:
             return np.full(len(rows), np.inf)
-        if table not in self._known_times:
-            due = self._latest_times(table, np.arange(self.sizes[table])) + delay
-            self._known_times[table] = _known_times(self._tables[table], due, self.forecast.dated)
-        return self._known_times[table][rows]
+        overdue = self._overdue_columns(table)
+        times = (self.stored if self.overlay else self)._stored_outcome_times(table, overdue)
+        if not (patch := self.rows[table].patch):
+            return times[rows]
+        new = self.cached(("known", table), lambda: self._known_times(table, patch.rows, overdue))
+        return patch.read(times, new, rows)
 
+    def _stored_outcome_times(self, table: str, overdue: tuple[bool, ...]) -> np.ndarray:
+        key = "known", table, overdue
+        return self.cached(key, lambda: self._known_times(table, ALL_ROWS, overdue))
 
-def _known_times(nodes: Nodes, due: np.ndarray, dated: bool) -> np.ndarray:
-    """Return when the outcomes are known: at the (n,) times `due`, or never if a row has none.
+    def _known_times(self, table: str, rows: Any, overdue: tuple[bool, ...]) -> np.ndarray:
+        """Return when outcomes are known: after the table's delay, or never if a row has none.
 
-    A date among them, such as the end of a period of validity, delays them until it has passed. In
-    a column with overdue dates, an empty cell delays them for ever. Otherwise the rows that are
-    still hidden would be exactly those with a future date.
-    """
-    spans = nodes.encoding.spans()
-    has_outcome = np.zeros(len(nodes), bool)
-    times = due
-    for name in nodes.outcomes:
-        encoder = nodes.encoding.columns[name]
-        if isinstance(encoder, ScalarEncoder):
-            has_outcome |= nodes.features[:, spans[name][1:2]].sum(axis=1) < 0.5
-        else:
-            has_outcome |= abs(nodes.features[:, spans[name]]).sum(axis=1) > 0
-        if isinstance(encoder, DateEncoder) and encoder.precision and dated:
-            days = encoder.decode(sparse.csr_array(nodes.features[:, spans[name][:2]]).toarray())
-            # Rounding to the hour removes the error of float32 features.
-            starts = np.round(24 * days) * HOUR
-            if (starts > due).any():
-                starts[np.isnan(starts)] = np.inf
-            times = np.fmax(times, starts + encoder.precision * DAY - 1)
-    return np.where(has_outcome, times, np.inf)
+        A date among them, such as the end of a period of validity, delays them until it has passed.
+        In a column with overdue dates, an empty cell delays them for ever. Otherwise the rows that
+        are still hidden would be exactly those with a future date.
+        """
+        nodes = self._tables[table]
+        times = self._latest_times(table, rows) + (nodes.delay or 0)
+        for (starts, length), is_late in zip(
+            self._outcome_dates(table, rows), overdue, strict=True
+        ):
+            starts = np.where(is_late & np.isnan(starts), np.inf, starts)
+            times = np.fmax(times, starts + length - 1)
+        return np.where(has_outcomes(nodes, self.rows[table].features(rows)), times, np.inf)
 
+    def _overdue_columns(self, table: str) -> tuple[bool, ...]:
+        """Return whether each date among a table's outcomes is later than its delay in any row."""
 
-class GlobalRowIds:
-    """Global row ids, which number the rows of all tables consecutively.
+        def count(history: History, rows: Any) -> np.ndarray:
+            delay = self._tables[table].delay or 0
+            dates = history._outcome_dates(table, rows)
+            return np.array(
+                [(t > history._latest_times(table, rows) + delay).sum() for t, _ in dates]
+            )
 
-    starts:    the id of each table's first row
-    relations: each foreign key, and whether messages flow from parent to child (True) or back
-    """
+        def compute() -> tuple[bool, ...]:
+            stored = self.stored
+            counts = stored.cached(("overdue rows", table), lambda: count(stored, ALL_ROWS))
+            if len(counts) and (patch := self.rows[table].patch):
+                old = patch.rows[patch.rows < stored.sizes[table]]
+                counts = counts - count(stored, old) + count(self, patch.rows)
+            return tuple((counts > 0).tolist())
 
-    def __init__(self, history: History) -> None:
-        self._history = history
-        self._bounds = np.cumsum([0, *history.sizes.values()])
-        self.starts = dict(zip(history.sizes, self._bounds.tolist(), strict=False))
-        self.relations = [(key, True) for name in history.sizes for key in history.keys_from(name)]
-        self.relations += [(key, False) for name in history.sizes for key in history.keys_to(name)]
+        return self.cached(("overdue", table), compute)
 
-    def by_table(self, row_ids: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Split ids by table. Returns each table's positions in `row_ids`, and its row indices."""
-        tables = self._bounds.searchsorted(row_ids, "right") - 1
-        by_table = {}
-        for index, (name, start) in enumerate(self.starts.items()):
-            positions = np.flatnonzero(tables == index)
-            by_table[name] = positions, row_ids[positions] - start
-        return by_table
-
-    def ages(self, row_ids: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
-        """Return the `row_ages` of rows given by their global ids, as float32."""
-        ages = np.zeros(len(row_ids), np.float32)
-        for table, (positions, rows) in self.by_table(row_ids).items():
-            ages[positions] = row_ages(self._history, table, rows, cutoffs[positions])
-        return ages
-
-
-def row_ages(history: History, table: str, rows: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
-    """Return (cut-off time − timestamp) / the training data's span, or 0 without a timestamp."""
-    times = history.times(table, rows)
-    return np.where(np.isfinite(times), cutoffs - times, 0).clip(min=0) / history.forecast.span
+    def _outcome_dates(self, table: str, rows: Any) -> Iterator[tuple[np.ndarray, float]]:
+        """For each date among the outcomes, yield the rows' values and the length of its period."""
+        nodes = self._tables[table]
+        for name in nodes.outcomes if self.forecast.dated else ():
+            encoder = nodes.encoding.columns[name]
+            if isinstance(encoder, DateEncoder) and encoder.precision:
+                features = self.rows[table].features(rows)[:, nodes.encoding.spans()[name][:2]]
+                days = encoder.decode(sparse.csr_array(features).toarray())
+                # Rounding to the hour removes the error of float32 features.
+                yield np.round(24 * days) * HOUR, encoder.precision * DAY

@@ -22,7 +22,8 @@ from ..ops.sparse import SparseMatrix, Stack
 from ..settings.sampler import FanoutSettings
 from .base import BaseSampler, Batch, SamplerInput
 from .block import Block
-from .history import GlobalRowIds, History
+from .history import History
+from .row_ids import GlobalRowIds
 
 
 class Settings(FanoutSettings):
@@ -102,8 +103,9 @@ class Sampler(BaseSampler):
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         """Sample for the examples `nodes`. Those with the same cut-off share their neighbours."""
         history = self._history
-        cutoffs, cutoff_index = np.unique(history.cutoffs(nodes), return_inverse=True)
-        row_ids = self._global_ids.starts[history.forecast.table] + nodes.astype(np.int64)
+        examples = history.example_rows(nodes)
+        cutoffs, cutoff_index = np.unique(history.cutoffs(examples), return_inverse=True)
+        row_ids = self._global_ids.starts[history.forecast.table] + examples.astype(np.int64)
         blocks: list[Block] = []
         for distance in range(self.input.hops):
             fanout = self.settings.fanout_at(distance)
@@ -140,11 +142,15 @@ class Sampler(BaseSampler):
                 neighbours = neighbours[owners]
             else:
                 timeline = self._history.timeline(foreign_key)
-                starts, stops = timeline.before(rows, row_cutoffs)
-                time_bits = timeline.times.view(np.int64)
-                stream_key = key + np.uint64(relation)
-                owners, indices = _draw(starts, stops, time_bits, fanout, use_recent, stream_key)
-                neighbours = timeline.rows[indices]
+                counts = timeline.counts(rows, row_cutoffs)
+                sizes = np.minimum(counts, fanout)
+                owners = np.arange(len(rows)).repeat(sizes)
+                if use_recent:
+                    neighbours = timeline.slices(rows, counts - sizes, sizes)[0]
+                else:
+                    time_bits = timeline.at(rows, counts - 1)[1].view(np.int64)
+                    ranks = _draw(counts, sizes, time_bits, key + np.uint64(relation))
+                    neighbours = timeline.at(rows[owners], ranks)[0]
             target_parts.append(positions[owners])
             start = self._global_ids.starts[
                 foreign_key.referenced_table if is_to_parent else foreign_key.table
@@ -194,39 +200,32 @@ class Sampler(BaseSampler):
             if len(rows) and is_to_parent:
                 counts[positions] = self._history.parents(foreign_key, rows, row_cutoffs) >= 0
             elif len(rows):
-                starts, stops = self._history.timeline(foreign_key).before(rows, row_cutoffs)
-                counts[positions] = np.minimum(stops - starts, fanout)
+                timeline = self._history.timeline(foreign_key)
+                counts[positions] = np.minimum(timeline.counts(rows, row_cutoffs), fanout)
         return degrees
 
 
 @kernel
 def _draw(
-    starts: np.ndarray,
-    stops: np.ndarray,
-    time_bits: np.ndarray,
-    fanout: int,
-    use_recent: bool,
-    key: np.uint64,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Select up to `fanout` indices of each range. Returns the range ids and the indices."""
-    sizes = np.minimum(stops - starts, fanout)
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    indices = np.empty(len(owners), np.int64)
+    counts: np.ndarray, sizes: np.ndarray, time_bits: np.ndarray, key: np.uint64
+) -> np.ndarray:
+    """Sample `sizes[i]` distinct ranks below `counts[i]` for each i, and concatenate them."""
+    ranks = np.empty(sizes.sum(), np.int64)
     first = 0
     for owner, size in enumerate(sizes):
-        sample = indices[first : first + size]
+        sample = ranks[first : first + size]
         first += size
         for draw in range(size):
-            sample[draw] = stops[owner] - size + draw
-        if use_recent or size == stops[owner] - starts[owner]:
+            sample[draw] = counts[owner] - size + draw
+        if size == counts[owner]:
             continue
         # Seed by the latest timestamp, as row indices change when other rows are added.
-        stream_key = mix(mix(key, time_bits[stops[owner] - 1]), stops[owner] - starts[owner])
+        stream_key = mix(mix(key, time_bits[owner]), counts[owner])
         for draw in range(size):  # Floyd's algorithm
-            candidate = starts[owner] + randint(stream_key, draw, sample[draw] - starts[owner] + 1)
+            candidate = randint(stream_key, draw, sample[draw] + 1)
             if candidate not in sample[:draw]:
                 sample[draw] = candidate
-    return owners, indices
+    return ranks
 
 
 @kernel

@@ -1,106 +1,297 @@
 """The predictor of forecasts, which sees the database only as it was at a given time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from ..data.examples import example_names, next_time, with_default_time, with_targets
+from ..data.dataset import Dataset
+from ..data.examples import example_names, with_default_time, with_targets
 from ..data.new_tables import NewTables, read_temporal_dataset
-from ..data.temporal import TemporalGraphBuilder
-from ..data.timing import first_seen
+from ..data.references import alternate_keys
+from ..data.temporal import NewDatabase, TemporalGraphBuilder
 from ..errors import GraphmillError
+from ..estimators.forecast_explanation import ForecastExplanation
 from ..graph.database import Database
-from ..graph.view import View, whole_view
+from ..graph.overlay import Overlay, Patch, TableRows
+from ..graph.view import View, database_view
 from ..io.arrays import TEXT
-from ..io.ids import id_order
+from ..io.ids import build_index, id_order, index_of
 from ..io.table import Table, quoted
 from ..io.times import format_time, read_times
 from ..logs import get_logger
 from ..sampling.degrees import degrees_of
+from ..sampling.history import History
+from ..settings.times import SECOND
 from ..storage.models import StoredModel
-from .predictor import Predictor, Query, RawOutputs, indices_of
+from .patches import NO_ROWS, NewRows, new_rows
+from .predictor import Predictor, Query, RawOutputs
 
 log = get_logger(__name__)
 
 
 class ForecastPredictor(Predictor):
-    """Predicts for timed examples, in the order in which they are given."""
+    """Predicts for timed examples, in the order in which they are given.
+
+    The stored history is sorted once. A request's rows are laid over it, and only the rows that
+    the model's joins reach are read.
+    """
 
     graph: Database
+    explanation_type = ForecastExplanation
 
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
-        super().__init__(stored, device)
-        self.builder = TemporalGraphBuilder(self.graph)
-        self.example_table = self.graph.forecast.table
+        # The sorted history is kept with the database, and this copy keeps it out of a pickle.
+        super().__init__(replace(stored, graph=replace(stored.graph)), device)
+        database = self.graph
+        self._stored = stored
+        self._forecast = database.forecast
+        self._has_targets = database.forecast.origin == "targets"
+        self.example_tables = [database.forecast.table, *[self._id_table] * self._has_targets]
+        tables = [name for name, t in database.node_types.items() if t.encoding.origin == "nodes"]
+        if len(tables) == 1 and tables[0] in self.example_tables:
+            self.example_tables.append(None)
+        self.builder = TemporalGraphBuilder(database)
+        self._history = History(view_of_rows(database, NO_ROWS)).stored
+        self._default_time = self.builder.coverage.next_time()
+        self._learned_until = _learned_until(stored, self._default_time)
+        for name, nodes in database.node_types.items():
+            if keys := self._history.keys_to(name):
+                build_index(nodes.ids)
+            for key in keys:
+                self._history.timeline(key)
 
     def outputs(self, new: NewTables, query: Query) -> RawOutputs:
-        join, at = query.join, query.at
-        forecast = self.graph.forecast
-        if join is False:
+        forecast = self._forecast
+        if query.join is False:
             raise GraphmillError("A forecast needs its stored history. Leave out `join: false`.")
         if (forecast.origin == "edges") != bool(new.pairs):
-            what = f"rows of {forecast.table}"
-            if forecast.origin == "targets":
-                what = f"for each {self.graph.entities}"
+            what = (
+                f"for each {self._id_table}" if self._has_targets else f"rows of {forecast.table}"
+            )
             advice = "Leave out" if new.pairs else "Give the edges to predict for with"
             raise GraphmillError(f"The model forecasts {what}. {advice} `pairs`.")
+        if new.pairs and query.ids:
+            raise GraphmillError("The model forecasts the rows of `pairs`. Leave out `ids`.")
         dataset = read_temporal_dataset(self.graph, new)
+        added = new_rows(self.builder, self._history, dataset)
+        view = self._request_view(new, dataset, added, query)
+        assert view.overlay
+        times = History(view).cutoffs(view.overlay.examples)
+        until = times.max(initial=-np.inf)
+        self.builder.coverage.refuse_gaps(added.times, until, bool(new.options.allow_gap))
+        self._warn_if_in_sample(times)
+        return self.example_outputs(view)
+
+    def extended(self, dataset: Dataset) -> NewDatabase:
+        """Return a copy of the whole stored database with new rows, and the indices of those."""
         database, rows = self.builder.transform(dataset)
+        tables = dict(database.node_types)
+        for name, keys in alternate_keys(dataset.nodes, self.graph.node_types).items():
+            # The new rows come first, so each id keeps its latest keys.
+            ids = keys.column(0).combine_chunks()
+            is_latest = index_of(ids, ids) == np.arange(len(ids))
+            tables[name] = replace(tables[name], alternate_keys=keys.filter(is_latest))
+        # Whether readings are regular is decided once, and not by the rows of one night.
+        forecast = replace(self._forecast, regular=self.builder.coverage.is_regular)
+        return NewDatabase(replace(database, node_types=tables, forecast=forecast), rows)
 
-        def rows_of(table: str) -> np.ndarray:
-            parts = (r for data, r in zip(dataset.nodes, rows, strict=True) if data.type == table)
-            return np.concatenate([np.empty(0, np.int64), *parts])
+    def updated(self, new: NewTables) -> StoredModel:
+        dataset = read_temporal_dataset(self.graph, new)
+        for data in dataset.nodes:
+            time = data.settings.time
+            if isinstance(time, str) and data.table.missing_columns([time]):
+                raise GraphmillError(
+                    f"{data.table.file} lacks the column {time!r}. A stored row needs a timestamp."
+                )
+        database, rows = self.extended(dataset)
+        coverage = self.builder.coverage
+        times = coverage.new_times(database, dataset.nodes, rows)
+        coverage.refuse_gaps(times, coverage.next_time(times), bool(new.options.allow_gap))
+        return replace(self._stored, graph=database)
 
-        cutoff = None if at is None else _parse_time(at, database, new.options.zone)
-        time = next_time(database) if cutoff is None else cutoff
-        examples = rows[-1] if new.pairs else rows_of(forecast.table)
-        if len(examples):
-            database = with_default_time(database, examples, time)
-        elif forecast.origin == "targets":
-            entities = _entities(database, rows_of(database.entities), time)
-            database, examples = with_targets(database, entities, time)
-        else:
-            raise GraphmillError(
-                f"Give the rows to predict for, with `nodes: {forecast.table}=FILE`."
-            )
-        if at is None and (database.example_times[examples] == time).any():
-            text = format_time(time, forecast.dated)
-            log.info("Predicting as of %s, after the latest row. `at` sets another time.", text)
-        names = example_names(database, examples)
-        distinct, inverse = np.unique(examples, return_inverse=True)
-        view = _as_of(database, cutoff)
-        values = self.restored.predict_on(view, distinct).vectors[inverse]
-        identifiers = {name: names[name] for name in names.column_names if name != "row"}
+    def example_outputs(self, view: View) -> RawOutputs:
+        """Run the estimator on the examples of a view from `view_of_rows` or `view_of_entities`."""
+        database, overlay = view.database, view.overlay
+        assert database and overlay
+        names = example_names(database, overlay.examples, overlay.patches)
+        names.pop("row", None)
+        _, nodes, inverse = np.unique(overlay.examples, return_index=True, return_inverse=True)
+        if not len(nodes):  # the outputs of any one example give the width
+            view = view_of_rows(database, nodes := np.zeros(1, np.int64))
+        values = self.restored.predict_on(view, nodes).vectors[inverse]
         # In a forecast, only the width of a regression's interval depends on the degree.
         is_regression = self.restored.objective.kind == "regression"
-        degrees = degrees_of(view, examples) if is_regression else None
-        return RawOutputs(identifiers, values, degrees)
+        degrees = degrees_of(view, nodes)[inverse] if is_regression else None
+        return RawOutputs(names, values, degrees)
 
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
         """With `targets` the ids are those of entities, and otherwise those of example rows."""
-        database = self.graph
-        cutoff = None if at is None else _parse_time(at, database, None)
-        if database.forecast.origin != "targets":
-            rows = indices_of(ids, database.examples.ids, f"row of {database.forecast.table}")
-            return _as_of(database, cutoff), rows, database.examples.ids.take(rows)
-        known = database.node_types[database.entities].ids
-        entities = indices_of(ids, known, database.entities)
-        time = next_time(database) if cutoff is None else cutoff
-        database, examples = with_targets(database, entities, time)
-        return _as_of(database, cutoff), examples, known.take(entities)
+        rows = self._find(ids, {})
+        cutoff = self._cutoff(at, None)
+        if self._has_targets:
+            times = self._entity_times(rows, {}, cutoff, self._default_time)
+            view = view_of_entities(self.graph, rows, times, {}, cutoff)
+        else:
+            view = view_of_rows(self.graph, rows, {}, cutoff)
+        return view, np.arange(len(rows)), self.graph.node_types[self._id_table].ids.take(rows)
+
+    @property
+    def _id_table(self) -> str:
+        return self.graph.entities if self._has_targets else self._forecast.table
+
+    def _request_view(self, new: NewTables, dataset: Dataset, added: NewRows, query: Query) -> View:
+        """Return the view of the examples that a request names or lists, or else of all."""
+        table, patches = self._forecast.table, added.patches
+        cutoff = self._cutoff(query.at, new.options.zone)
+        time = cutoff
+        if query.at is None:
+            time = self.builder.coverage.next_time(added.times) if patches else self._default_time
+        listed = {name: [NO_ROWS] for name in self.example_tables}
+        for data, rows in zip(dataset.nodes, added.rows, strict=True):
+            if data.type in listed and new.pairs in (None, data.settings.path):
+                listed[data.type].append(rows)
+        named = self._find(query.ids, patches) if query.ids else None
+        examples = np.concatenate(listed[table])
+        if self._has_targets and (named is not None or not len(examples)):
+            entities = np.concatenate(listed[self._id_table]) if named is None else named
+            if not len(entities):
+                entities = self._existing_entities(patches, time)
+            times = self._entity_times(entities, patches, cutoff, time)
+            view = view_of_entities(self.graph, entities, times, patches, cutoff)
+        else:
+            examples = examples if named is None else named
+            if not (len(examples) or new.pairs or any(t.type in (table, None) for t in new.nodes)):
+                raise GraphmillError(f"Give the rows to predict for, with `nodes: {table}=FILE`.")
+            if table in patches:
+                patches = patches | {table: with_default_time(patches[table], examples, time)}
+            times = TableRows(self.graph.examples, patches.get(table)).times(examples)
+            if query.ids and np.isinf(times).any():
+                name = quoted(query.ids[int(np.isinf(times).argmax())])
+                raise GraphmillError(f"{name} has no timestamp. Give its row under `nodes`.")
+            view = view_of_rows(self.graph, examples, patches, cutoff)
+        if query.at is None and (times == time).any():
+            text = format_time(time, self._forecast.dated)
+            log.info("Predicting as of %s, after the latest row. `at` sets another time.", text)
+        return view
+
+    def _cutoff(self, at: str | None, zone: str | None) -> float:
+        return np.inf if at is None else _parse_time(at, self.graph, zone, self._default_time)
+
+    def _find(self, ids: Sequence[str], patches: Mapping[str, Patch]) -> np.ndarray:
+        """Return the stored or new rows that ids name, refusing any that is unknown."""
+        name = self._id_table
+        cells = pa.array(ids, TEXT)
+        rows = index_of(cells, self.graph.node_types[name].ids).astype(np.int64)
+        if (is_new := rows < 0).any() and (patch := patches.get(name)):
+            rows[is_new] = np.append(patch.rows, -1)[
+                index_of(cells.filter(is_new), patch.nodes.ids)
+            ]
+        if (rows < 0).any():
+            noun = name if self._has_targets else f"row of {name}"
+            raise GraphmillError(
+                f"The model predicts for no {noun} {quoted(ids[int(rows.argmin())])}. It is in "
+                "neither its stored tables nor the new ones."
+            )
+        return rows
+
+    def _first_seen(self, entities: np.ndarray, patches: Mapping[str, Patch]) -> np.ndarray:
+        """Return each entity's timestamp, else that of the first row that refers to it, else −∞."""
+        history = History(view_of_rows(self.graph, NO_ROWS, patches))
+        own = history.times(self._id_table, entities)
+        if np.isfinite(own).all():
+            return own
+        first = np.full(len(entities), np.inf)
+        for key in history.keys_to(self._id_table):
+            if key.table != self._forecast.table and history.is_timed(key.table):
+                first = np.fmin(
+                    first, history.timeline(key).at(entities, np.zeros_like(entities))[1]
+                )
+        return np.where(np.isfinite(own), own, np.where(np.isfinite(first), first, -np.inf))
+
+    def _existing_entities(self, patches: Mapping[str, Patch], time: float) -> np.ndarray:
+        """Return all the entities that exist before a time, in the order of their ids."""
+        rows = TableRows(self.graph.node_types[self._id_table], patches.get(self._id_table))
+        entities = id_order(rows.ids(np.arange(rows.size)))
+        entities = entities[self._first_seen(entities, patches) < time]
+        if not len(entities):
+            raise GraphmillError(
+                f"No {self._id_table} exists before that time. Choose a later `at`."
+            )
+        return entities
+
+    def _entity_times(
+        self, entities: np.ndarray, patches: Mapping[str, Patch], cutoff: float, time: float
+    ) -> np.ndarray:
+        """Return the `cutoff` if there is one. Otherwise an entity gets `time`, once it exists."""
+        examples = self.graph.examples
+        if features := sorted(examples.encoding.columns.keys() - {*examples.outcomes}):
+            log.warning(
+                "The examples are scored without %s. To give those, pass `nodes: targets=FILE`.",
+                ", ".join(features),
+            )
+        times = np.full(len(entities), time if np.isinf(cutoff) else cutoff)
+        seen = self._first_seen(entities, patches)
+        later = np.flatnonzero(seen >= times)
+        if np.isinf(cutoff):
+            # An entity that joined since the last event is scored just after joining.
+            limit = time + self.builder.coverage.tolerance
+            recent = later[seen[later] < limit]
+            times[recent] = list(map(self.builder.coverage.after, seen[recent]))
+        if count := (seen >= times).sum():
+            log.warning("%s of the given ids begin after that time, and have no history.", count)
+        return times
+
+    def _warn_if_in_sample(self, times: np.ndarray) -> None:
+        if count := np.count_nonzero(times < self._learned_until):
+            log.warning(
+                "%s of the predictions are in-sample: the model has learned from labels up to %s, "
+                "so as of an earlier time it looks better than it is.",
+                f"{count:,}",
+                format_time(self._learned_until, self._forecast.dated),
+            )
 
 
-def _as_of(database: Database, cutoff: float | None) -> View:
-    """Return the view that hides every row from the cut-off on."""
-    view = whole_view(database)
-    return view if cutoff is None else replace(view, cutoffs=cutoff)
+def view_of_rows(
+    database: Database,
+    examples: np.ndarray,
+    patches: Mapping[str, Patch] = {},
+    cutoff: float = np.inf,
+) -> View:
+    """Return the view whose nodes are rows of the examples' table. Rows from `cutoff` on are hidden."""
+    return database_view(database, Overlay(examples, patches), cutoff)
 
 
-def _parse_time(at: str, database: Database, zone: str | None) -> float:
+def view_of_entities(
+    database: Database,
+    entities: np.ndarray,
+    times: np.ndarray,
+    patches: Mapping[str, Patch] = {},
+    cutoff: float = np.inf,
+) -> View:
+    """Return the view whose nodes are new targets, one for each of the entities at its time."""
+    table = database.forecast.table
+    patch, examples = with_targets(database, patches.get(table), entities, times)
+    return view_of_rows(database, examples, {**patches, table: patch}, cutoff)
+
+
+def _learned_until(model: StoredModel, default_time: float) -> float:
+    """Return the end of the last label's window that training or validation saw, or −∞."""
+    database = model.graph
+    assert isinstance(database, Database)
+    last = model.training and model.training.summary.selected_until
+    if not model.training and model.metadata.refitted:  # an earlier format has no such record
+        last = database.example_times[database.examples.is_labelled].max()
+    if last is None:
+        return -np.inf
+    window = min(database.forecast.within, database.forecast.wait)
+    return min(last + max(window, SECOND), max(default_time, last + SECOND))
+
+
+def _parse_time(at: str, database: Database, zone: str | None, example_time: float) -> float:
     """Parse a time as ticks. It is in ISO or the tables' format, by default in their zone."""
     encodings = [nodes.encoding for nodes in (database.examples, *database.node_types.values())]
     formats = [(e.time_format, e.table) for e in encodings if e.time_format and e.table]
@@ -113,34 +304,10 @@ def _parse_time(at: str, database: Database, zone: str | None) -> float:
     try:
         read_times(table["time"], time_format._replace(zoned=None))
     except GraphmillError:
-        example = format_time(next_time(database), database.forecast.dated)
+        example = format_time(example_time, database.forecast.dated)
         raise GraphmillError(f"`at`: {quoted(at)} is not a time such as {example}.") from None
     table = replace(table, zone=zone or settings.zone or clock.zone)
     try:
         return float(read_times(table["time"], time_format._replace(zoned=clock.zoned))[0][0])
     except GraphmillError as error:
         raise GraphmillError(f"`at`: {str(error).partition(': ')[2]}") from None
-
-
-def _entities(database: Database, listed: np.ndarray, time: float) -> np.ndarray:
-    """Return the entities that the new tables list, or else all that exist before `time`."""
-    examples = database.examples
-    if features := sorted(examples.encoding.columns.keys() - {*examples.outcomes}):
-        log.warning(
-            "The examples are scored without %s. To give those, pass `nodes: targets=FILE`.",
-            ", ".join(features),
-        )
-    tables = {name: nodes for name, nodes in database.node_types.items() if nodes is not examples}
-    seen = first_seen(database.entities, tables)
-    is_later = np.isfinite(seen) & (seen >= time)
-    if count := is_later[listed].sum():
-        log.warning("%s of the given ids begin after that time, and have no history.", count)
-    if len(listed):
-        return listed
-    entities = id_order(database.node_types[database.entities].ids)
-    entities = entities[~is_later[entities]]
-    if not len(entities):
-        raise GraphmillError(
-            f"No {database.entities} exists before that time. Choose a later `at`."
-        )
-    return entities

@@ -65,8 +65,10 @@ class Predictor(ABC):
     There is a subclass for each level of task: nodes, graphs, pairs, users and timed examples.
     """
 
-    # The table whose rows are predicted in the order in which they are given, if there is one.
-    example_table: str | None = None
+    # The tables whose rows are predicted in the order in which they are given, by precedence.
+    # None stands for a table that is given without its type.
+    example_tables: Sequence[str | None] = ()
+    explanation_type = Explanation
 
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
         self.device = device
@@ -108,7 +110,7 @@ class Predictor(ABC):
         view, nodes, names = self._locate(ids, at)
         rows = []
         for node, name in zip(nodes.tolist(), names, strict=True):
-            explanation = Explanation(self.restored, view, node)
+            explanation = self.explanation_type(self.restored, view, node)
             subject = {"id": name, "explained": explanation.quantity, "value": explanation.value}
             rows += [
                 subject | cause._asdict()

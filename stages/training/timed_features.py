@@ -12,7 +12,8 @@ from ..encoders.date import PERIODS, DateEncoder
 from ..graph.record import FeatureMatrix
 from ..ops.features import Features
 from ..ops.sparse import Rows
-from ..sampling.history import GlobalRowIds, History, row_ages
+from ..sampling.history import History
+from ..sampling.row_ids import GlobalRowIds, row_ages
 from ..settings.times import DAY
 from ..transforms.compression import dense_columns
 
@@ -88,8 +89,7 @@ class TimedFeatures(Features):
             angles = 2 * np.pi * (history.example_times(rows)[:, None] / DAY / PERIODS % 1)
             yield np.hstack([np.sin(angles), np.cos(angles)])
         for key in () if self.use_parent_features else history.keys_to(table):
-            starts, stops = history.timeline(key).before(rows, cutoffs)
-            yield np.log1p(stops - starts)[:, None] / 2
+            yield np.log1p(history.timeline(key).counts(rows, cutoffs))[:, None] / 2
         for key in history.keys_from(table) if self.use_parent_features else ():
             parents = history.parents(key, rows, cutoffs)
             has_parent = sparse.diags_array((parents >= 0).astype(np.float32))

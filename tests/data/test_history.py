@@ -19,7 +19,8 @@ from graphmill.estimators.features.history import HistoryFeaturiser, fit_history
 from graphmill.estimators.trees import Settings
 from graphmill.graph.view import whole_view
 from graphmill.nn.network import Shape
-from graphmill.sampling.history import GlobalRowIds, History
+from graphmill.sampling.history import History
+from graphmill.sampling.row_ids import GlobalRowIds
 from graphmill.settings.times import DAY
 
 TREES = Settings(windows=["2d", "7d"])
@@ -57,13 +58,13 @@ def test_a_bare_date_may_be_any_moment_of_its_day(folder, tables):
     examples = np.arange(len(orders))
     cutoffs = history.cutoffs(examples)
     customers = history.parents(history.keys_from("orders")[0], examples, cutoffs)
-    starts, stops = history.timeline(history.keys_from("payments")[0]).before(customers, cutoffs)
+    counts = history.timeline(history.keys_from("payments")[0]).counts(customers, cutoffs)
     payments = tables["payments"]
     expected = [
         ((payments.payer == order.customer) & (payments.day < order.day.normalize())).sum()
         for order in orders.itertuples()
     ]
-    assert (stops - starts).tolist() == expected
+    assert counts.tolist() == expected
 
 
 def test_an_outcome_that_is_not_filled_in_is_never_known(folder, tables):

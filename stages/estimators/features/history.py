@@ -14,7 +14,7 @@ the tables have no effect. Only the `MAX_COLUMNS` most useful aggregates are com
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import count, permutations
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ from ...graph.record import FeatureMatrix
 from ...graph.scaling import l1_normalise
 from ...graph.view import View
 from ...sampling.history import ForeignKey, History
-from ...sampling.timeline import Route, timeline_of
+from ...sampling.timeline import Route, Timeline, timeline_of
 from ...settings.times import DAY, ticks
 from ...storage.artifact import Arrays
 from ...transforms.column_values import ColumnValues, frequent_features, leading_features
@@ -39,7 +39,7 @@ from ...transforms.relevance import (
 )
 from ..boosting import TreeSettings
 from .base import LabelledFeaturiser, TrainingSample
-from .windows import Detail, Summary
+from .windows import Detail, Summary, hub_checkpoints
 
 # Of an encoded column's features, this many of the most frequent are read in an anchor, and in a
 # full or a brief summary.
@@ -58,6 +58,10 @@ SPAN_WINDOWS = (1 / 864, 1 / 144, 1 / 24, 1 / 4)
 PARTS = ("features", "outcomes")
 # The `feature` of a block that holds counts or times.
 NO_FEATURE = -1
+NO_PLACEMENT = np.empty((2, 0), np.int64)
+
+# The rows that a summary aggregates: the children by one foreign key, or a longer route.
+Join = ForeignKey | Route
 
 
 def fit_history_featuriser(
@@ -104,25 +108,51 @@ class HistoryFeaturiser(LabelledFeaturiser):
 
     def rows(self, view: View, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         history = History(view)
-        columns = self.arrays.get("columns", np.empty(0)).tolist()
-        position_of = {tuple(key): position for position, key in enumerate(columns)}
-        width = len(columns) or int(self.arrays["width"])
+        examples = history.example_rows(nodes)
+        n_chunks = 1 + len(nodes) * self._width // CHUNK_CELLS
+        if history.overlay and n_chunks == 1:
+            # The trees of an ensemble usually have the same columns.
+            key = self._signature, examples.tobytes()
+            yield np.arange(len(nodes)), history.cached(key, lambda: self._table(history, examples))
+            return
         # Examples of one entity share a chunk, so that its history is read once.
         keys = history.keys_from(history.forecast.table)[:1]
-        entities = [history.parents(key, nodes, history.cutoffs(nodes)) for key in keys]
-        order = np.lexsort([nodes, *entities])
-        for indices in np.array_split(order, 1 + len(nodes) * width // CHUNK_CELLS):
-            matrix = np.empty((width, len(indices)), np.float32)
-            n_filled = 0
-            for block in FeatureBlocks(history, self.settings, self.arrays, nodes[indices]):
-                for key, values in zip(block.keys(), block.values.T, strict=True):
-                    if key in position_of or not columns:
-                        matrix[position_of.get(key, n_filled)] = values
-                        n_filled += 1
-                if n_filled == width:
-                    break
-            matrix[np.isinf(matrix)] = np.nan
-            yield indices, matrix.T
+        entities = [history.parents(key, examples, history.cutoffs(examples)) for key in keys]
+        for indices in np.array_split(np.lexsort([examples, *entities]), n_chunks):
+            yield indices, self._table(history, examples[indices])
+
+    @cached_property
+    def _width(self) -> int:
+        return len(self.arrays.get("columns", ())) or int(self.arrays["width"])
+
+    @cached_property
+    def _signature(self) -> tuple:
+        arrays = ((name, array.tobytes()) for name, array in sorted(self.arrays.items()))
+        return self.settings.graph, self.settings.labels, *arrays
+
+    @cached_property
+    def _placements(self) -> dict[tuple[int, int], np.ndarray]:
+        """By a block's source and feature, its used columns and their positions in the table."""
+        pairs = defaultdict(list)
+        for position, (source, feature, column) in enumerate(self.arrays["columns"].tolist()):
+            pairs[source, feature].append((column, position))
+        return {key: np.array(columns).T for key, columns in pairs.items()}
+
+    def _table(self, history: History, examples: np.ndarray) -> np.ndarray:
+        matrix = np.empty((self._width, len(examples)), np.float32)
+        n_filled = 0
+        for block in FeatureBlocks(history, self.settings, self.arrays, examples):
+            if "columns" not in self.arrays:
+                columns = np.arange(min(block.values.shape[1], self._width - n_filled))
+                positions = n_filled + columns
+            else:
+                columns, positions = self._placements.get(block[:2], NO_PLACEMENT)
+            matrix[positions] = block.values.T[columns]
+            n_filled += len(columns)
+            if n_filled == self._width:
+                break
+        matrix[np.isinf(matrix)] = np.nan
+        return matrix.T
 
 
 class Block(NamedTuple):
@@ -190,14 +220,13 @@ class FeatureBlocks:
         joins = [(anchor, key) for anchor in anchors for key in history.keys_to(anchor.table)]
         near_joins = [(anchor, key) for anchor, key in joins if anchor.distance <= 1]
         for anchor, key in near_joins:
-            yield from self._summarise(self._children(anchor, key), anchor.rows, self._full)
+            yield from self._summarise(key, anchor.rows, self._full)
         yield from self._pair_blocks(parents)
         if self._reads_outcomes(self._root.table):
-            route = history.all_rows(self._root.table)
             owners = np.zeros(len(self._cutoffs), np.int64)
-            yield from self._outcome_blocks(route, owners, self._brief)
+            yield from self._outcome_blocks(ForeignKey(self._root.table), owners, self._brief)
         for anchor, key in joins[len(near_joins) :]:
-            yield from self._summarise(self._children(anchor, key), anchor.rows, self._brief)
+            yield from self._summarise(key, anchor.rows, self._brief)
         for anchor, key in near_joins:
             yield from self._two_hop_blocks(anchor, key)
         for anchor, key in near_joins:
@@ -249,11 +278,6 @@ class FeatureBlocks:
                 x = np.where(is_known, values(outcomes), np.nan)
                 yield from map(partial(Block, source), values.indices, x[:, :, None])
 
-    def _children(self, anchor: _Anchor, key: ForeignKey) -> Route:
-        mask = np.zeros(self._history.sizes[anchor.table] + 1, bool)
-        mask[anchor.rows] = True
-        return self._history.children(key, mask[:-1])
-
     def _pair_blocks(self, anchors: list[_Anchor]) -> Iterator[Block]:
         history = self._history
         for (i, first), (j, second) in permutations(enumerate(anchors), 2):
@@ -267,86 +291,108 @@ class FeatureBlocks:
 
     def _two_hop_blocks(self, anchor: _Anchor, key: ForeignKey) -> Iterator[Block]:
         history = self._history
-        route = self._children(anchor, key)
+        if not (self._other_keys(key) or history.keys_to(key.table)):
+            return
+        starts, owners = np.unique(anchor.rows, return_inverse=True)
+        route = history.children(key, starts)
         for next_key in self._other_keys(key):
             parents = history.join_parents(route, next_key)
             is_timed = history.is_timed(key.table) or history.is_timed(next_key.referenced_table)
-            yield from self._feature_blocks(parents, anchor.rows, self._brief, is_timed, False)
-            yield from self._outcome_blocks(parents, anchor.rows, self._brief)
+            yield from self._feature_blocks(parents, owners, self._brief, is_timed, False)
+            yield from self._outcome_blocks(parents, owners, self._brief)
         for next_key in history.keys_to(key.table):
             children = history.join_children(route, next_key)
             detail = self._brief._replace(totals=True)
-            yield from self._summarise(children, anchor.rows, detail, history.is_timed(key.table))
+            yield from self._summarise(children, owners, detail, history.is_timed(key.table))
 
     def _siblings_of_latest(self, anchor: _Anchor, key: ForeignKey) -> Iterator[Block]:
         """Summarise the latest child's siblings, such as the results of a driver's current team."""
         history = self._history
         if history.is_symmetric(key.table):
             return
-        timeline = timeline_of(self._children(anchor, key))
-        rows = Summary(timeline, anchor.rows, self._cutoffs, self._brief).last_rows()
+        timeline = history.timeline(key)
+        rows = timeline.at(anchor.rows, timeline.counts(anchor.rows, self._cutoffs) - 1)[0]
         for next_key in self._other_keys(key):
-            parent = _Anchor(
-                next_key.referenced_table, history.parents(next_key, rows, self._cutoffs), 2
-            )
-            for child_key in (
-                () if history.is_timed(parent.table) else history.keys_to(parent.table)
-            ):
-                route = self._children(parent, child_key)
-                yield from self._summarise(route, parent.rows, self._brief)
+            table = next_key.referenced_table
+            parents = history.parents(next_key, rows, self._cutoffs)
+            for child_key in () if history.is_timed(table) else history.keys_to(table):
+                yield from self._summarise(child_key, parents, self._brief)
 
     def _other_keys(self, key: ForeignKey) -> list[ForeignKey]:
         return [next_key for next_key in self._history.keys_from(key.table) if next_key != key]
 
     def _summarise(
-        self, route: Route, owners: np.ndarray, detail: Detail, is_timed: bool = False
+        self, join: Join, owners: np.ndarray, detail: Detail, is_timed: bool = False
     ) -> Iterator[Block]:
-        is_timed = is_timed or self._history.is_timed(route.table)
-        yield from self._feature_blocks(route, owners, detail, is_timed, with_counts=True)
-        yield from self._outcome_blocks(route, owners, detail)
+        is_timed = is_timed or self._history.is_timed(join.table)
+        yield from self._feature_blocks(join, owners, detail, is_timed, with_counts=True)
+        yield from self._outcome_blocks(join, owners, detail)
 
     def _feature_blocks(
-        self, route: Route, owners: np.ndarray, detail: Detail, is_timed: bool, with_counts: bool
+        self, join: Join, owners: np.ndarray, detail: Detail, is_timed: bool, with_counts: bool
     ) -> Iterator[Block]:
-        if not (with_counts or self._spans(route.table, "features")):
+        if not (with_counts or self._spans(join.table, "features")):
             return
         detail = detail if is_timed else detail._replace(windows=[], latest=[])
-        summary = Summary(timeline_of(route), owners, self._cutoffs, detail)
+        timeline = timeline_of(join) if isinstance(join, Route) else self._history.timeline(join)
+        summary = Summary(timeline, owners, self._cutoffs, detail)
         if with_counts:
             yield Block(next(self._sources), NO_FEATURE, summary.counts(), summary.is_timed)
-        read = partial(self._history.features, route.table)
+        read = partial(self._history.features, join.table)
         limit = MAX_FULL_FEATURES if detail.totals else MAX_BRIEF_FEATURES
-        yield from self._aggregate(summary, route.table, "features", read, limit)
+        yield from self._aggregate(summary, join, "features", read, limit)
 
-    def _outcome_blocks(self, route: Route, owners: np.ndarray, detail: Detail) -> Iterator[Block]:
-        if not self._reads_outcomes(route.table):
+    def _outcome_blocks(self, join: Join, owners: np.ndarray, detail: Detail) -> Iterator[Block]:
+        if not self._reads_outcomes(join.table):
             return
         history = self._history
-        timeline = timeline_of(history.with_outcome_times(route))
+        if isinstance(join, Route):
+            timeline = timeline_of(history.with_outcome_times(join))
+        else:
+            timeline = history.timeline(join, by_outcome=True)
         summary = Summary(timeline, owners, self._cutoffs, detail)
 
         def read(rows: np.ndarray) -> FeatureMatrix:
             # All outcomes are read here. The timeline hides those that an example cannot know yet.
-            return history.outcomes(route.table, rows, np.inf)[0]
+            return history.outcomes(join.table, rows, np.inf)[0]
 
-        yield from self._aggregate(summary, route.table, "outcomes", read, MAX_FULL_FEATURES)
+        yield from self._aggregate(summary, join, "outcomes", read, MAX_FULL_FEATURES)
 
     def _aggregate(
         self,
         summary: Summary,
-        table: str,
+        join: Join,
         part: str,
         read: Callable[[np.ndarray], FeatureMatrix],
         limit: int,
     ) -> Iterator[Block]:
         means = (l1_normalise(members) @ read(rows) for members, rows in summary.memberships())
-        source, values = self._select(table, part, limit, means)
+        source, values = self._select(join.table, part, limit, means)
         is_summed = ~values.is_date if part == "outcomes" else values.is_amount
-        blocks = summary.aggregates(lambda rows: values(read(rows)), is_summed)
+        checkpoints = self._checkpoints(summary.timeline, join, part, values)
+        blocks = summary.aggregates(lambda rows: values(read(rows)), is_summed, checkpoints)
         are_dates = values.is_date & self._history.forecast.dated
         for feature, block, is_date in zip(values.indices, blocks, are_dates, strict=True):
             block = self._cutoffs[:, None] / DAY - block if is_date else block
             yield Block(source, feature, block, summary.is_timed)
+
+    def _checkpoints(
+        self, timeline: Timeline, join: Join, part: str, values: ColumnValues
+    ) -> Callable[[int], np.ndarray] | None:
+        """In a request, return the function that gives a hub's totals, computed once per model."""
+        history = self._history
+        overlay = history.overlay
+        if not overlay or isinstance(join, Route) or join.table in overlay.edits:
+            return None
+        stored = history.stored
+        offset = sum(map(len, self._spans(join.table, "features").values())) * (part == "outcomes")
+
+        def read(rows: np.ndarray) -> np.ndarray:
+            return values(stored.rows[join.table].features(rows)[:, offset:])
+
+        # The database keeps each of its sorted arrays, so an array's identity names its order.
+        key = id(timeline.rows), part, *values.indices
+        return lambda hub: stored.cached((key, hub), lambda: hub_checkpoints(timeline, hub, read))
 
     def _plain_block(self, values: np.ndarray) -> Block:
         return Block(next(self._sources), NO_FEATURE, values)
@@ -360,8 +406,11 @@ class FeatureBlocks:
         encoders = self._history.encoders[table]
         spans = self._spans(table, part)
         if (columns := self._arrays.get("columns")) is not None:
-            indices = np.unique(columns[columns[:, 0] == source, 1])
-            return source, ColumnValues(encoders, spans, indices)
+            indices = columns[columns[:, 0] == source, 1]
+            return source, self._history.stored.cached(
+                (table, part, indices.tobytes()),
+                lambda: ColumnValues(encoders, spans, np.unique(indices)),
+            )
         indices = leading_features(spans, self._by_frequency(table, part), limit)
         wide_spans = [
             span

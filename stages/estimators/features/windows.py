@@ -1,7 +1,6 @@
 """Windowed aggregates of linked rows as of each example's timestamp: counts, recency and means."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,14 @@ from ...sampling.timeline import Timeline
 CHUNK_ROWS = 1_000_000
 # `memberships` covers at most this many rows in all, the latest of each range.
 MAX_MEMBERS = 2**21
+# An owner with this many rows is a hub. Its running totals may be kept at every `STRIDE`th rank.
+HUB_ROWS = 1024
+STRIDE = 128
+# The running totals of no rows: their sum, count, minimum and maximum.
+NO_TOTALS = np.array([0, 0, np.nan, np.nan])
+
+# Maps m rows to the (c, m) values of their features.
+Reader = Callable[[np.ndarray], np.ndarray]
 
 
 class Detail(NamedTuple):
@@ -30,133 +37,178 @@ class Summary:
     def __init__(
         self, timeline: Timeline, owners: np.ndarray, cutoffs: np.ndarray, detail: Detail
     ) -> None:
-        self._timeline = timeline
+        self.timeline = timeline
+        self._owners = owners
         self._cutoffs = cutoffs
         self._detail = detail
         self.is_timed = bool(detail.latest)
-        self._starts, self._stops = timeline.before(owners, cutoffs)
-        by_window = [timeline.before(owners, cutoffs - window)[1] for window in detail.windows]
-        by_latest = [np.maximum(self._starts, self._stops - n_rows) for n_rows in detail.latest]
-        # (k, ranges): the start of each range. The first `_n_windows` are time windows.
-        self._range_starts = np.column_stack([self._starts, *by_window, *by_latest])
-        self._n_windows = 1 + len(by_window)
-
-    def last_rows(self) -> np.ndarray:
-        """Return the latest row of each owner, or −1 if it has none: (k,)."""
-        return self._take(self._timeline.rows, self._stops - 1, -1)
+        self._n_windows = 1 + len(detail.windows)
+        counts = timeline.counts(owners, cutoffs[:, None] - np.array([0, *detail.windows]))
+        self._stops = counts[:, 0]
+        # (k, ranges + 1): the rank at which each range starts, and then the one at which all stop.
+        self._cuts = np.zeros((len(owners), self._n_windows + len(detail.latest) + 1), np.int64)
+        self._cuts[:, 1 : self._n_windows] = counts[:, 1:]
+        self._cuts[:, self._n_windows :] = np.maximum(0, counts[:, :1] - [*detail.latest, 0])
 
     def counts(self) -> np.ndarray:
         """Return the row count of each window, then the ages at which the other ranges begin."""
-        columns = [self._stops[:, None] - self._range_starts[:, : self._n_windows]]
-        if self.is_timed:
-            for starts in (self._starts, *self._range_starts[:, self._n_windows :].T):
-                columns.append(self._cutoffs - self._take(self._timeline.times, starts, np.nan))
-        return np.column_stack(columns)
+        counts = self._stops[:, None] - self._cuts[:, : self._n_windows]
+        if not self.is_timed:
+            return counts
+        ranks = self._cuts[:, [0, *range(self._n_windows, self._cuts.shape[1] - 1)]]
+        owners = np.where(self._stops > 0, self._owners, -1).repeat(ranks.shape[1])
+        times = self.timeline.at(owners, ranks.ravel())[1].reshape(ranks.shape)
+        return np.concatenate([counts, self._cutoffs[:, None] - times], axis=1)
 
     def memberships(self) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
         """For every other range, yield m rows and the (k, m) indicators of each owner's rows."""
-        for starts in self._range_starts.T[::2]:
+        for starts in self._cuts.T[:-1:2]:
             sizes = np.minimum(self._stops - starts, MAX_MEMBERS // len(starts))
             indptr = np.r_[0, sizes.cumsum()]
-            positions = np.arange(indptr[-1]) + np.repeat(self._stops - indptr[1:], sizes)
-            is_member = np.zeros(len(self._timeline.rows), bool)
+            ends = self.timeline.indptr[self._owners] + self._stops
+            positions = np.arange(indptr[-1]) + np.repeat(ends - indptr[1:], sizes)
+            is_member = np.zeros(len(self.timeline.rows), bool)
             is_member[positions] = True
             columns = (is_member.cumsum() - 1)[positions]
-            rows = self._timeline.rows[is_member]
+            rows = self.timeline.rows[is_member]
             ones = np.ones(len(columns), np.float32)
             yield sparse.csr_array((ones, columns, indptr), (len(sizes), len(rows))), rows
 
     def aggregates(
-        self, read: Callable[[np.ndarray], np.ndarray], is_amount: np.ndarray
+        self,
+        read: Reader,
+        is_amount: np.ndarray,
+        checkpoints: Callable[[int], np.ndarray] | None = None,
     ) -> list[np.ndarray]:
         """Return an (examples, columns) block for each of the c features.
 
-        `read` maps m rows to (c, m) values. A block has the mean over each range, followed by any
-        sums and extremes.
+        A block has the mean over each range, followed by any sums and extremes. `checkpoints` maps
+        a hub to its `hub_checkpoints`, with which only the rows near the ranges' ends are read.
         """
-        n_ranges = self._range_starts.shape[1]
-        has_totals = is_amount & self._detail.totals
-        widths = n_ranges + has_totals * (self._n_windows + 2)  # sums, minimum and maximum
-        blocks = [np.full((len(self._stops), width), np.nan, np.float32) for width in widths]
-        for indptr, queries in self._chunks() if blocks else ():
-            first = indptr[0]
-            values = read(self._timeline.rows[first : indptr[-1]])
-            indptr = indptr - first
-            starts, range_starts, stops = (
-                x[queries] - first for x in (self._starts, self._range_starts, self._stops)
-            )
-            for block, column, with_totals in zip(blocks, values, has_totals, strict=True):
-                sums, counts = _window_sums(indptr, column, starts, range_starts, stops)
-                parts = [sums / np.where(counts > 0, counts, np.nan)]
-                if with_totals:
-                    parts.append(sums[:, : self._n_windows])
-                    parts.append(_window_extremes(indptr, column, starts, stops))
-                block[queries] = np.hstack(parts)
-        return blocks
+        n_ranges = self._cuts.shape[1] - 1
+        has_totals = (is_amount & self._detail.totals).tolist()
+        width = n_ranges + any(has_totals) * (self._n_windows + 2)  # sums, minimum and maximum
+        blocks = np.full((len(has_totals), len(self._stops), width), np.nan, np.float32)
+        for queries in self._chunks() if has_totals else ():
+            owners, cuts = self._owners[queries].astype(np.int64), self._cuts[queries]
+            # A segment is a run of one owner's rows, which continues from its `initial` totals.
+            firsts = np.zeros((len(queries), 1), np.int64)
+            if checkpoints and (is_hub := cuts[:, -1:] >= HUB_ROWS).any():
+                limits = self.timeline.unchanged_sizes(owners)[:, None]
+                firsts = is_hub * (np.minimum(cuts, limits) // STRIDE * STRIDE)
+            segments, owners, firsts, lengths = _segments(owners, firsts, cuts, STRIDE)
+            initial = np.empty((len(owners), len(has_totals), 4))
+            initial[:] = NO_TOTALS
+            for segment in np.flatnonzero(firsts).tolist() if checkpoints else ():
+                assert checkpoints
+                initial[segment] = checkpoints(int(owners[segment]))[firsts[segment] // STRIDE - 1]
+            values = read(self.timeline.slices(owners, firsts, lengths)[0])
+            offsets = cuts - firsts[segments]
+            _fill_aggregates(blocks, queries, values, lengths, initial, segments, offsets)
+        return [b if full else b[:, :n_ranges] for b, full in zip(blocks, has_totals, strict=True)]
 
-    def _chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield a slice of the timeline's `indptr`, and the queries with visible rows in it."""
-        indptr = self._timeline.indptr
-        queries = np.flatnonzero(self._stops > self._starts)
-        queries = queries[self._starts[queries].argsort(kind="stable")]
-        starts = self._starts[queries]
-        owners = indptr.searchsorted(np.arange(0, indptr[-1], CHUNK_ROWS))
-        for first, last in pairwise(np.unique(np.r_[owners, len(indptr) - 1])):
-            low, high = starts.searchsorted(indptr[[first, last]])
-            if high > low:
-                yield indptr[first : last + 1], queries[low:high]
+    def _chunks(self) -> list[np.ndarray]:
+        """Group the queries that have visible rows by owner, and divide them between owners."""
+        queries = np.flatnonzero(self._stops)
+        if len(queries) < 2:
+            return [queries] if len(queries) else []
+        queries = queries[self._owners[queries].argsort(kind="stable")]
+        starts = np.flatnonzero(np.diff(self._owners[queries], prepend=-1))
+        sizes = np.maximum.reduceat(self._stops[queries], starts)
+        return np.split(queries, starts[1:][np.diff(sizes.cumsum() // CHUNK_ROWS) > 0])
 
-    def _take(self, values: np.ndarray, indices: np.ndarray, default: float) -> np.ndarray:
-        result = np.full(len(indices), default, values.dtype)
-        has_rows = self._stops > self._starts
-        result[has_rows] = values[indices[has_rows]]
-        return result
+
+def hub_checkpoints(timeline: Timeline, owner: int, read: Reader) -> np.ndarray:
+    """Return the (n, c, 4) running totals after each `STRIDE` of an owner's unchanged rows."""
+    values = read(timeline.rows[timeline.indptr[owner] : timeline.indptr[owner + 1]])
+    running = np.empty((values.shape[1] + 1, 4))
+    checkpoints = np.empty((values.shape[1] // STRIDE, len(values), 4))
+    for feature, column in enumerate(values):
+        _accumulate(column, NO_TOTALS, running)
+        checkpoints[:, feature] = running[STRIDE::STRIDE]
+    return checkpoints
 
 
 @kernel
-def _window_sums(
-    indptr: np.ndarray, values: np.ndarray, starts: np.ndarray, cuts: np.ndarray, stops: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (k, w) sums and counts of values[cuts[q, j] : stops[q]], ignoring NaN.
+def _segments(
+    owners: np.ndarray, firsts: np.ndarray, cuts: np.ndarray, stride: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Give the (k, r) cuts that share an owner and a first rank, (k, r) or (k, 1), one segment.
 
-    There are k queries with w windows each. `starts` (k,) is the first row of each query's owner.
-    Prefix sums restart for each owner, so that not even rounding depends on other or later rows.
+    Returns each cut's segment, and each segment's owner, first rank and length. Equal owners are
+    adjacent, and the first ranks are multiples of `stride`.
     """
-    cumsum = np.empty(len(values), np.float64)
-    cumcount = np.empty(len(values), np.int32)
-    for owner in range(len(indptr) - 1):
-        total = 0.0
-        count = 0
-        for row in range(indptr[owner], indptr[owner + 1]):
-            if not np.isnan(values[row]):
-                total += values[row]
-                count += 1
-            cumsum[row] = total
-            cumcount[row] = count
-    sums = np.zeros(cuts.shape, np.float32)
-    counts = np.zeros(cuts.shape, np.float32)
-    for query, stop in enumerate(stops):
-        for window, cut in enumerate(cuts[query]):
-            if cut < stop:
-                is_all = cut == starts[query]
-                sums[query, window] = cumsum[stop - 1] - (0.0 if is_all else cumsum[cut - 1])
-                counts[query, window] = cumcount[stop - 1] - (0 if is_all else cumcount[cut - 1])
-    return sums, counts
+    segments = np.empty(cuts.shape, np.int64)
+    found = np.zeros((3, firsts.size), np.int64)
+    by_first = np.full(firsts.max() // stride + 1, -1)
+    n_segments = 0
+    for query, owner in enumerate(owners):
+        for column in range(cuts.shape[1]):
+            first = firsts[query, min(column, firsts.shape[1] - 1)]
+            segment = by_first[first // stride]
+            if segment < 0 or found[0, segment] != owner:
+                segment = by_first[first // stride] = n_segments
+                found[0, segment] = owner
+                found[1, segment] = first
+                n_segments += 1
+            segments[query, column] = segment
+            found[2, segment] = max(found[2, segment], cuts[query, column] - first)
+    return segments, found[0, :n_segments], found[1, :n_segments], found[2, :n_segments]
 
 
 @kernel
-def _window_extremes(
-    indptr: np.ndarray, values: np.ndarray, starts: np.ndarray, stops: np.ndarray
-) -> np.ndarray:
-    """Return the minimum and maximum of values[starts[q] : stops[q]], (k, 2), or NaN if empty."""
-    running = np.empty((len(values), 2), np.float32)
-    for owner in range(len(indptr) - 1):
-        minimum = maximum = np.float32(np.nan)
-        for row in range(indptr[owner], indptr[owner + 1]):
-            minimum = running[row, 0] = np.fmin(minimum, values[row])
-            maximum = running[row, 1] = np.fmax(maximum, values[row])
-    result = np.full((len(stops), 2), np.nan, np.float32)
-    for query, stop in enumerate(stops):
-        if stop > starts[query]:
-            result[query] = running[stop - 1]
-    return result
+def _accumulate(values: np.ndarray, initial: np.ndarray, running: np.ndarray) -> None:
+    """Write the totals of the first 0 to m values into `running`, ignoring NaN.
+
+    The sums are sequential, so that not even rounding depends on other or later rows.
+    """
+    total, count, minimum, maximum = initial[0], initial[1], initial[2], initial[3]
+    for row in range(len(values) + 1):
+        if row and not np.isnan(values[row - 1]):
+            value = np.float64(values[row - 1])
+            total += value
+            count += 1
+            minimum = np.fmin(minimum, value)
+            maximum = np.fmax(maximum, value)
+        running[row, 0] = total
+        running[row, 1] = count
+        running[row, 2] = minimum
+        running[row, 3] = maximum
+
+
+@kernel
+def _fill_aggregates(
+    blocks: np.ndarray,
+    queries: np.ndarray,
+    values: np.ndarray,
+    lengths: np.ndarray,
+    initial: np.ndarray,
+    segments: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    """Write the queries' rows of the (c, k, width) `blocks`, from the segments' (c, m) `values`.
+
+    Cut j of query q lies `offsets[q, j]` rows into the segment `segments[q, j]`.
+    """
+    n_ranges = offsets.shape[1] - 1
+    n_sums = blocks.shape[2] - n_ranges - 2
+    starts = np.cumsum(lengths) - lengths
+    running = np.empty((values.shape[1] + len(lengths), 4))
+    for feature in range(len(values)):
+        for segment, start in enumerate(starts):
+            column = values[feature, start : start + lengths[segment]]
+            _accumulate(column, initial[segment, feature], running[start + segment :])
+        for index, query in enumerate(queries):
+            segment = segments[index, -1]
+            last = starts[segment] + segment + offsets[index, -1]
+            for cut in range(n_ranges):
+                segment = segments[index, cut]
+                first = starts[segment] + segment + offsets[index, cut]
+                count = np.float32(running[last, 1] - running[first, 1])
+                total = np.float32(running[last, 0] - running[first, 0] if count else 0.0)
+                blocks[feature, query, cut] = total / count if count else np.nan
+                if cut < n_sums:
+                    blocks[feature, query, n_ranges + cut] = total
+            if n_sums > 0:
+                blocks[feature, query, -2] = running[last, 2]
+                blocks[feature, query, -1] = running[last, 3]

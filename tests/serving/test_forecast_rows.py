@@ -1,6 +1,7 @@
 """A saved forecast, given new rows, answers as it would have with those rows in its study."""
 
 from contextlib import chdir
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ from support.databases import ORIGINS, day
 
 import graphmill
 from graphmill.errors import GraphmillError
+from graphmill.estimators.features import windows
 from graphmill.estimators.restored import RestoredModel
+from graphmill.storage.artifact import read_digest
 from graphmill.storage.models import read_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serving")]
@@ -55,20 +58,108 @@ def predicted(model, origin, tables, **keys):
     return model.predict(tables, edges, **keys)
 
 
-@pytest.mark.parametrize("origin", ORIGINS)
-def test_new_rows_of_every_table_count_as_if_they_had_been_there(saved, folder, origin):
-    old, new = divided()
-    scored = predicted(graphmill.load(saved / f"{origin}.h5"), origin, new)
-    restored = RestoredModel(read_model(saved / f"{origin}.h5"), torch.device("cpu"))
-    whole = {name: pd.concat([frame, new.get(name)]) for name, frame in old.items()}
+def with_corrections(old, new):
+    """Add corrected versions of stored rows to the new ones. Also return the resulting tables."""
+    orders = old["orders"].iloc[[3, 40, 77, 90]]
+    orders = orders.assign(customer=["c1", "c2", "new", "c0"], refund=[9, None, -9, 1])
+    orders["day"] = day(np.array([30, 2, 33, 17]))
+    customers = old["customers"].iloc[[1]].assign(age=99, day=day(12))
+    corrected = {"orders": orders, "customers": customers}
+    corrected["products"] = old["products"].iloc[[2]].assign(price=40)
+    whole = {}
+    for name, frame in old.items():
+        whole[name] = pd.concat([frame, new.get(name)])
+        if name in corrected:
+            whole[name].loc[corrected[name].index] = corrected[name]
+    return new | {name: pd.concat([new.get(name), rows]) for name, rows in corrected.items()}, whole
+
+
+def recomputed(path, whole, origin, n_stored, at=np.inf):
+    """The probabilities of the examples after the stored ones, in a database that is read anew."""
+    restored = RestoredModel(read_model(path), torch.device("cpu"))
     view = databases.view_like(restored.graph, databases.read(whole, databases.dataset(origin)))
-    examples = np.arange(len(old[TABLES[origin]]), len(whole[TABLES[origin]]))
-    expected = restored.objective.columns(restored.predict_on(view, examples).vectors)
-    assert scored.probability_yes.to_numpy() == pytest.approx(
-        np.array(expected["probability_yes"]), abs=1e-5
+    examples = np.arange(n_stored, len(whole[TABLES[origin]]))
+    output = restored.predict_on(replace(view, cutoffs=at), examples).vectors
+    return np.array(restored.objective.columns(output)["probability_yes"])
+
+
+@pytest.mark.parametrize("origin", ORIGINS)
+@pytest.mark.parametrize("hub_rows", [4, 1000])
+def test_new_and_corrected_rows_count_as_if_they_had_been_there(
+    saved, folder, monkeypatch, origin, hub_rows
+):
+    monkeypatch.setattr(windows, "HUB_ROWS", hub_rows)
+    monkeypatch.setattr(windows, "STRIDE", 3)
+    old, new = divided()
+    path, table = saved / f"{origin}.h5", TABLES[origin]
+    model = graphmill.load(path)
+    for tables, whole, at in (
+        (new, {name: pd.concat([frame, new.get(name)]) for name, frame in old.items()}, None),
+        (*with_corrections(old, new), None),
+        (*with_corrections(old, new), day(36)),
+    ):
+        scored = predicted(model, origin, tables, at=at)[: len(new[table])]
+        cutoff = at.value / 1000 if at else np.inf
+        expected = recomputed(path, whole, origin, len(old[table]), cutoff)
+        assert scored.probability_yes.to_numpy() == pytest.approx(expected, abs=1e-5)
+        assert scored.probability_yes.std() > 0
+        assert pd.to_datetime(scored.time).tolist() == new[table].day.tolist()
+
+
+def updated(model, origin, tables):
+    nodes = {name: frame for name, frame in tables.items() if name not in ("payments", "targets")}
+    if origin == "targets":
+        nodes["targets"] = tables["targets"]
+    return model.update(nodes, tables["payments"])
+
+
+@pytest.mark.parametrize("origin", ORIGINS)
+def test_an_update_equals_listing_the_rows_and_can_be_repeated(saved, folder, origin):
+    model = graphmill.load(saved / f"{origin}.h5")
+    old, new = divided()
+    tables, _ = with_corrections(old, new)
+    table = TABLES[origin]
+    later = new[table].iloc[:5].drop(columns="label").assign(day=day(41), name=list("vwxyz"))
+    listed = predicted(model, origin, tables | {table: pd.concat([tables[table], later])})[-5:]
+    once = updated(model, origin, tables)
+    once.save("once.h5")
+    updated(once, origin, tables).save("twice.h5")
+    assert read_digest("once.h5") == read_digest("twice.h5")
+
+    def probabilities(model):
+        keys = {"pairs": later} if origin == "edges" else {"nodes": {table: later}}
+        return model.predict(**keys, allow_gap=True).probability_yes.to_numpy()
+
+    expected = pytest.approx(listed.probability_yes.to_numpy(), abs=1e-6)
+    assert probabilities(graphmill.load("twice.h5")) == expected
+    assert probabilities(model) != expected
+
+
+def test_an_answer_does_not_depend_on_the_other_ids(saved):
+    model = graphmill.load(saved / "targets.h5")
+    orders = {"orders": divided()[1]["orders"].query("day < '2024-02-06'")}
+    everyone = model.predict(orders).set_index("id")
+    for ids in (["c3"], ["c5", "c3", "c5"]):
+        scored = model.predict(orders, ids=ids)
+        assert scored.id.tolist() == ids
+        assert scored.time.tolist() == everyone.time[ids].tolist()
+        assert scored.probability_yes.tolist() == pytest.approx(
+            everyone.probability_yes[ids].tolist(), abs=1e-6
+        )
+
+
+def test_ids_name_stored_and_new_examples(saved):
+    model = graphmill.load(saved / "nodes.h5")
+    orders = divided()[1]["orders"].query("day < '2024-02-06'")
+    stored = model.predictions.slice(7, 1).to_pylist()[0]
+    scored = model.predict({"orders": orders}, ids=[orders.name.iloc[2], stored["id"]])
+    listed = model.predict({"orders": orders}).probability_yes.iloc[2]
+    assert scored.probability_yes.tolist() == pytest.approx(
+        [listed, stored["probability_yes"]], abs=1e-5
     )
-    assert scored.probability_yes.std() > 0
-    assert pd.to_datetime(scored.time).tolist() == new[TABLES[origin]].day.tolist()
+    assert model.predict({"orders": orders[:0]}).shape == (0, scored.shape[1])
+    with pytest.raises(GraphmillError, match="no row of orders 'o-1'"):
+        model.predict(ids=["o-1"])
 
 
 @pytest.mark.parametrize("origin", ORIGINS)

@@ -1,0 +1,216 @@
+"""The period that a database's history covers: when the next forecast is due, and what is a gap."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from ..errors import GraphmillError
+from ..graph.database import Database, has_outcomes
+from ..graph.record import Nodes, is_known
+from ..io.times import format_time
+from ..settings.times import DAY, SECOND
+from .tables import NodeData
+from .timing import clock_table, holds_readings, latest_times, period_after
+
+# A table's spacing is measured on at most about this many rows.
+SAMPLE_ROWS = 50_000
+# A gap below this fraction of the label's window is ordinary, and so is a long weekend.
+WINDOW_FRACTION = 0.1
+WEEKEND = 5 * DAY
+# Without a window, this fraction of the training period stands for it.
+SPAN_FRACTION = 0.1
+
+
+class NewTimes(NamedTuple):
+    """The finite timestamps of new rows by table, and those of the rows that hold a label."""
+
+    by_table: Mapping[str, np.ndarray] = {}
+    labelled: np.ndarray = np.empty(0)
+
+
+class _Spacing(NamedTuple):
+    """A table's `latest_times`, a sample of its distinct days, and its longest ordinary gap."""
+
+    latest: np.ndarray
+    days: np.ndarray
+    tolerance: float
+
+
+class TimeCoverage:
+    """Summarises a stored database's timestamps once, so that a request reads only its own."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._forecast = database.forecast
+        self._tables = database.node_types
+        self._events = database.examples.encoding.events
+        self._label_table = self._events or database.forecast.table
+        self._spacings = {
+            name: self._spacing(nodes.times)
+            for name, nodes in self._tables.items()
+            if nodes.times is not None
+        }
+
+    @cached_property
+    def is_regular(self) -> bool:
+        """Whether the labels come from regular readings."""
+        if self._forecast.regular is not None:
+            return self._forecast.regular
+        return holds_readings(self._tables[self._label_table], self._label_times)
+
+    @cached_property
+    def tolerance(self) -> float:
+        """The longest gap that is ordinary in every table."""
+        return min(self._tolerances.values(), default=np.inf)
+
+    def days(self, table: str) -> np.ndarray | None:
+        """Return the starts of days on which a table has rows, including its first and last."""
+        return self._spacings[table].days if table in self._spacings else None
+
+    def new_times(
+        self, database: Database, tables: Sequence[NodeData], rows: Sequence[np.ndarray]
+    ) -> NewTimes:
+        """Collect the timestamps of the tables' `rows` in a database that includes them."""
+        by_table: dict[str, np.ndarray] = {}
+        labelled = np.empty(0)
+        for data, indices in zip(tables, rows, strict=True):
+            nodes = database.node_types[data.type]
+            if nodes.times is None:
+                continue
+            indices = indices[np.isfinite(nodes.times[indices])]
+            times = nodes.times[indices]
+            by_table[data.type] = np.concatenate([by_table.get(data.type, times[:0]), times])
+            if data.type == self._label_table:
+                labelled = np.concatenate([labelled, times[self._has_label(nodes, indices)]])
+        return NewTimes(by_table, labelled)
+
+    def next_time(self, new: NewTimes = NewTimes()) -> float:  # noqa: B008
+        """Return the first midnight after the label's rows, or the next second if they have times.
+
+        For regular readings, it is no earlier than the first unobserved one.
+        """
+        periods = []
+        for name in [self._events] if self._events else self._activity:
+            latest = new.by_table.get(name, np.empty(0)).max(
+                initial=self._spacings[name].latest[-1]
+            )
+            encoding = self._tables[name].encoding
+            # A period that has only begun, such as this month's statement, ends after the data.
+            length = encoding.precision.length
+            periods.append((latest - length * (encoding.ends_days and length > DAY), latest))
+        readings = self._latest_readings
+        if len(new.labelled):
+            readings = latest_times(np.concatenate([readings, new.labelled]))
+        encoding = self._tables[clock_table(self._label_table, self._tables)].encoding
+        return max(self.after(max(periods)[1]), period_after(encoding, readings, self.is_regular))
+
+    def after(self, time: float) -> float:
+        """Return the next midnight after a date, or the next second after a time of day."""
+        step = DAY if self._forecast.dated and not time % DAY else SECOND
+        return float((time // step + 1) * step)
+
+    def refuse_gaps(self, new: NewTimes, until: float, allow_gap: bool) -> None:
+        """Refuse a period before `until` in which a table of events has unusually long no row.
+
+        With `allow_gap`, only new rows that are further apart than the history is long are refused.
+        """
+        for name, tolerance in self._tolerances.items():
+            latest, days, _ = self._spacings[name]
+            times = np.sort(new.by_table.get(name, np.empty(0)))
+            times = times[(times > latest[-1]) & (times < until)]
+            points = np.concatenate([latest[-1:], times, [until]])
+            # The training tables had examples up to this time, with the history as it is.
+            if until <= self._spacings[self._forecast.table].latest[-1]:
+                points = points[:-1]
+            if allow_gap:
+                points, tolerance = times, max(tolerance, latest[-1] - days[0])
+            if len(gaps := np.flatnonzero(points[1:] - points[:-1] > tolerance)):
+                raise self._gap_error(name, *points[gaps[0] : gaps[0] + 2], until, allow_gap)
+
+    def _gap_error(
+        self, name: str, start: float, end: float, until: float, allow_gap: bool
+    ) -> GraphmillError:
+        dated = self._forecast.dated
+        first, last = format_time(start, dated), format_time(end, dated)
+        unit, noun = (DAY, " days") if dated else (SECOND, "")
+        gap = f"a gap of {(end - start) / unit:,.{3 if end - start < unit else 0}f}{noun}"
+        if allow_gap:
+            return GraphmillError(
+                f"{name} has a row at {last}, after {gap} since its other new rows. That is longer "
+                "than the whole history, so it is a typing error. Correct it, or remove the row."
+            )
+        what = "the time of the forecast" if end == until else "the next new row"
+        return GraphmillError(
+            f"{name} has no row between {first} and {last}, {what}. That is {gap}, far longer than "
+            "its history has, and the model would take it for inactivity. Give the rows in between, "
+            "or correct the time. If there are none, give `allow_gap: true`."
+        )
+
+    @cached_property
+    def _activity(self) -> list[str]:
+        """The timed tables that record what the examples' entities do, as opposed to entities."""
+        examples = self._forecast.table
+        entities = {link.referenced_table for link in self._database.examples.links.values()}
+        reached = {examples, *entities}
+        for _ in self._tables:
+            for name, nodes in self._tables.items():
+                if any(link.referenced_table in reached for link in nodes.links.values()):
+                    reached.add(name)
+        timed = [name for name, s in self._spacings.items() if np.isfinite(s.latest[-1])]
+        # The latest targets are a whole window older than the rows that their labels came from.
+        timed = [name for name in timed if not self._database.holds_targets(name)] or [examples]
+        return [name for name in timed if name in reached - (entities - {examples})] or timed
+
+    @cached_property
+    def _tolerances(self) -> dict[str, float]:
+        """The longest ordinary gap of each table that is an input and has not ended before."""
+        examples, nodes = self._forecast.table, self._database.examples
+        tolerances = {name: self._spacings[name].tolerance for name in self._activity}
+        if nodes.delay is not None:
+            tolerances[examples] = self._spacings[examples].tolerance + nodes.delay
+        elif len(tolerances) > 1 or not nodes.links or self._database.holds_targets(examples):
+            # Without their outcomes, earlier examples matter only if there are no other events.
+            tolerances.pop(examples, None)
+        end = self.next_time()
+        return {
+            n: gap for n, gap in tolerances.items() if end - self._spacings[n].latest[-1] <= gap
+        }
+
+    @cached_property
+    def _label_times(self) -> np.ndarray:
+        """The timestamps of the label's table, with −∞ for an example that has no label."""
+        nodes = self._tables[self._label_table]
+        times = cast(np.ndarray, nodes.times)
+        return times if self._events else np.where(self._has_label(nodes), times, -np.inf)
+
+    @cached_property
+    def _latest_readings(self) -> np.ndarray:
+        if self._events:
+            return self._spacings[self._events].latest
+        return latest_times(self._label_times)
+
+    def _has_label(self, nodes: Nodes, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """A row that was added after training holds its label only among its outcomes."""
+        if self._events:
+            return np.ones(len(nodes.labels[rows]), bool)
+        return is_known(nodes.labels[rows]) | has_outcomes(nodes, nodes.features[rows])
+
+    def _spacing(self, times: np.ndarray) -> _Spacing:
+        latest = latest_times(times)
+        sample = np.concatenate([times[:: 1 + len(times) // SAMPLE_ROWS], latest])
+        sample = np.sort(sample[np.isfinite(sample)])
+        # Only the later half counts, since a history often starts sparsely.
+        distinct = np.unique(sample)
+        recent = distinct[distinct >= sample[len(sample) // 2 :][:1].min(initial=np.inf)]
+        gaps = np.sort(np.diff(recent if len(recent) > 10 else distinct))
+        tolerance = np.inf
+        if len(gaps):
+            # The longest gap may be one that the user allowed. This is 1.5 periods for regular
+            # readings, and about three times the longest gaps for events at random times.
+            long, typical = gaps[-2:][0], gaps[len(gaps) // 2]
+            tolerance = max(3 * long - 1.5 * typical, 1.5 * typical)
+        window = self._forecast.within or SPAN_FRACTION * self._forecast.span
+        floor = max(WINDOW_FRACTION * window, min(window, WEEKEND) * self._forecast.dated)
+        return _Spacing(latest, np.unique(distinct // DAY) * DAY, max(tolerance, floor))
