@@ -30,7 +30,7 @@ def identifying_keys(database: Database) -> dict[str, str]:
 
 def example_names(
     database: Database, examples: np.ndarray, patches: Mapping[str, Patch] = {}
-) -> dict[str, pa.Array]:
+) -> pa.Table:
     """Return the columns that identify examples: `id` or their foreign keys, and `time`.
 
     A row without a primary key, such as an edge, also gets its number in its file as `row`.
@@ -52,13 +52,13 @@ def example_names(
         columns["time"] = columns["time"].take(pa.array(np.arange(len(times)), mask=~has_time))
     if not table.encoding.key and forecast.origin != "targets":
         columns["row"] = rows.ids(examples).cast(pa.int64())
-    return columns
+    return pa.table(columns)
 
 
 def with_targets(
     database: Database, patch: Patch | None, entities: np.ndarray, times: np.ndarray
 ) -> tuple[Patch, np.ndarray]:
-    """Add an example for each entity and time to a patch of the targets. Also returns their rows."""
+    """Add an example for each entity and time to a patch of the targets, and return its row."""
     examples = TableRows(database.examples, patch).size + np.arange(len(entities))
     rows, nodes = patch or (examples[:0], take_rows(database.examples, examples[:0]))
     nodes = with_blank_rows(nodes, pa.repeat(pa.scalar("0", TEXT), len(entities)))

@@ -127,7 +127,8 @@ class TimeCoverage:
             if allow_gap:
                 points, tolerance = times, max(tolerance, latest[-1] - days[0])
             if len(gaps := np.flatnonzero(points[1:] - points[:-1] > tolerance)):
-                raise self._gap_error(name, *points[gaps[0] : gaps[0] + 2], until, allow_gap)
+                start, end = points[gaps[0] : gaps[0] + 2]
+                raise self._gap_error(name, start, end, until, allow_gap)
 
     def _gap_error(
         self, name: str, start: float, end: float, until: float, allow_gap: bool
@@ -144,8 +145,8 @@ class TimeCoverage:
         what = "the time of the forecast" if end == until else "the next new row"
         return GraphmillError(
             f"{name} has no row between {first} and {last}, {what}. That is {gap}, far longer than "
-            "its history has, and the model would take it for inactivity. Give the rows in between, "
-            "or correct the time. If there are none, give `allow_gap: true`."
+            "any in its history, and the model would take it for inactivity. Give the rows in "
+            "between, or correct the time. If there are none, give `allow_gap: true`."
         )
 
     @cached_property

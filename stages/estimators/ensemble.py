@@ -153,7 +153,7 @@ class Estimator(BaseEnsemble[BlendedMember]):
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         def member_outputs(record: BlendedMember, member: BaseEstimator) -> Outputs:
-            if view.edges.n_nodes > MAX_CACHED_NODES and not view.halo:
+            if view.edges.n_nodes > MAX_CACHED_NODES and not (view.halo or view.overlay):
                 member = self.build_member(record)
             old = record.old_inputs
             member_view = view.scoped(record.run)

@@ -1,4 +1,4 @@
-"""The explanation of one forecast by occlusion, which reads only the rows that the forecast does."""
+"""The explanation of one forecast by occlusion, which reads only the forecast's own rows."""
 
 from dataclasses import replace
 from functools import partial

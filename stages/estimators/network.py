@@ -134,7 +134,7 @@ class NetworkEstimator(BaseEstimator):
     def prepare(self, view: View) -> None:
         self.cache = Preprocessor(self.builder, self.state.arrays, [view])
         # A typed network holds the types of one view's nodes, so it is built for each view.
-        if self.builder.is_local:
+        if self.builder.is_local or view.database:
             self._prepared = self.state, self.network(view).eval()
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:

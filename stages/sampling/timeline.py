@@ -8,9 +8,9 @@ from ..ops.cpu.jit import kernel
 
 
 class Route(NamedTuple):
-    """The result of a chain of joins: path i leads from `starts[owners[i]]` to `rows[i]` of `table`.
+    """The result of a chain of joins, whose path i leads to `rows[i]` of `table`.
 
-    `times[i]` is the latest timestamp on path i, or −∞. A timeline reads only the length of `starts`.
+    It begins at the row `starts[owners[i]]`, and `times[i]` is its latest timestamp, or −∞.
     """
 
     table: str
@@ -100,7 +100,7 @@ def _ranges_of(
     """Return the start and the number of an owner's kept rows, and its row in the tail or −1."""
     is_stored = 0 <= owner < len(indptr) - 1
     start = indptr[owner] if is_stored else 0
-    slot = np.searchsorted(changed, owner) if len(changed) else 0
+    slot = int(np.searchsorted(changed, owner)) if len(changed) else 0
     if slot < len(changed) and changed[slot] == owner:
         return start, kept[slot], slot
     return start, indptr[owner + 1] - start if is_stored else 0, -1

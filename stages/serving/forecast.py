@@ -53,7 +53,7 @@ class ForecastPredictor(Predictor):
         self.example_tables = [database.forecast.table, *[self._id_table] * self._has_targets]
         tables = [name for name, t in database.node_types.items() if t.encoding.origin == "nodes"]
         if len(tables) == 1 and tables[0] in self.example_tables:
-            self.example_tables.append(None)
+            self.example_tables = [*self.example_tables, None]
         self.builder = TemporalGraphBuilder(database)
         self._history = History(view_of_rows(database, NO_ROWS)).stored
         self._default_time = self.builder.coverage.next_time()
@@ -116,9 +116,10 @@ class ForecastPredictor(Predictor):
     def example_outputs(self, view: View) -> RawOutputs:
         """Run the estimator on the examples of a view from `view_of_rows` or `view_of_entities`."""
         database, overlay = view.database, view.overlay
-        assert database and overlay
+        assert database
+        assert overlay
         names = example_names(database, overlay.examples, overlay.patches)
-        names.pop("row", None)
+        identifiers = {name: names[name] for name in names.column_names if name != "row"}
         _, nodes, inverse = np.unique(overlay.examples, return_index=True, return_inverse=True)
         if not len(nodes):  # the outputs of any one example give the width
             view = view_of_rows(database, nodes := np.zeros(1, np.int64))
@@ -126,7 +127,7 @@ class ForecastPredictor(Predictor):
         # In a forecast, only the width of a regression's interval depends on the degree.
         is_regression = self.restored.objective.kind == "regression"
         degrees = degrees_of(view, nodes)[inverse] if is_regression else None
-        return RawOutputs(names, values, degrees)
+        return RawOutputs(identifiers, values, degrees)
 
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
         """With `targets` the ids are those of entities, and otherwise those of example rows."""
@@ -261,7 +262,7 @@ def view_of_rows(
     patches: Mapping[str, Patch] = {},
     cutoff: float = np.inf,
 ) -> View:
-    """Return the view whose nodes are rows of the examples' table. Rows from `cutoff` on are hidden."""
+    """Return the view whose nodes are rows of the examples' table, as of `cutoff` at the latest."""
     return database_view(database, Overlay(examples, patches), cutoff)
 
 
@@ -282,7 +283,7 @@ def _learned_until(model: StoredModel, default_time: float) -> float:
     """Return the end of the last label's window that training or validation saw, or −∞."""
     database = model.graph
     assert isinstance(database, Database)
-    last = model.training and model.training.summary.selected_until
+    last = model.training.summary.selected_until if model.training else None
     if not model.training and model.metadata.refitted:  # an earlier format has no such record
         last = database.example_times[database.examples.is_labelled].max()
     if last is None:

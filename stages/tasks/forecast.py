@@ -35,7 +35,7 @@ class Task(node.Task):
         return cast(Database, self.input.view.database)
 
     def id_columns(self, graph: Graph) -> pa.Table:
-        return pa.table(example_names(self._database, np.arange(len(self.roles))))
+        return example_names(self._database, np.arange(len(self.roles)))
 
     def degrees(self, view: View) -> np.ndarray | None:
         """Return the amount of each example's history, on which a regression's errors depend."""
