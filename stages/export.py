@@ -16,6 +16,7 @@ from .estimators.base import State
 from .estimators.ensemble import Estimator as Ensemble
 from .estimators.fine_tuning import labelled_examples
 from .estimators.old_inputs import OldInputs
+from .estimators.recommendations import with_interactions
 from .estimators.restored import RestoredModel
 from .estimators.trial import Trial
 from .estimators.uncertainty import calibrated_predictions
@@ -118,7 +119,10 @@ def run(job: Job[WinnerSettings]) -> None:
         update = {"importance": read_importances(path).columns}
         model = replace(model, metadata=model.metadata.model_copy(update=update))
 
-    if not task.is_ranking and capabilities(model.metadata.task.name).level in CACHED_LEVELS:
+    level = capabilities(model.metadata.task.name).level
+    if level is Level.USER:
+        model = with_interactions(model)
+    elif level in CACHED_LEVELS:
         model = with_cache(RestoredModel(model, trial.estimator.device), stored_outputs)
 
     columns = EmbeddingObjective().columns(task.embeddings(outputs))

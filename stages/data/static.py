@@ -102,15 +102,10 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         A listed node that the base graph has takes its features from the table, and keeps its
         edges. Several tables may be of one type.
         """
-        dataset = replace(dataset, edges=list(map(_without_incomplete_times, dataset.edges)))
+        dataset = replace(dataset, edges=list(map(without_incomplete_times, dataset.edges)))
         types = self.template.node_types
         base_ids = {name: base.node_types[name].ids if base else NO_IDS for name in types}
-        implicit_types = {
-            name
-            for name, nodes in types.items()
-            if nodes.encoding.stand_in and not nodes.encoding.table
-        } - {data.type for data in dataset.nodes}
-        numbering = number_nodes(dataset, base_ids, implicit_types)
+        numbering = number_nodes(dataset, base_ids, implicit_types(self.template, dataset))
         masks = []
         for name in types:
             n_named = len(numbering.nodes[name].ids)
@@ -146,7 +141,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
             if relation.future:
                 continue
             pairs = zip(dataset.edges, numbering.endpoints, strict=True)
-            parts = [_events(d, ends, relation) for d, ends in pairs if d.settings.name == name]
+            parts = [edge_events(d, ends, relation) for d, ends in pairs if d.settings.name == name]
             if parts:
                 events = concatenate_events([events for events, _ in parts])
             else:
@@ -192,7 +187,16 @@ def _require_distinct_relations(edges: Sequence[EdgeData]) -> None:
         files[name] = data.table.file
 
 
-def _without_incomplete_times(data: EdgeData) -> EdgeData:
+def implicit_types(graph: Graph, dataset: Dataset) -> set[str]:
+    """Return the node types that have a table neither in training nor in a new data set."""
+    encodings = {name: nodes.encoding for name, nodes in graph.node_types.items()}
+    types = {
+        name for name, encoding in encodings.items() if encoding.stand_in and not encoding.table
+    }
+    return types - {data.type for data in dataset.nodes}
+
+
+def without_incomplete_times(data: EdgeData) -> EdgeData:
     """Ignore the timestamps of new rows if any is empty. The rows then count as the latest."""
     if data.settings.time and data.table[data.settings.time].empty.any():
         return replace(data, settings=data.settings.model_copy(update={"time": None}))
@@ -283,10 +287,10 @@ def _nodes(template: Nodes, tables: list[NodeData], index: NodeIndex, base: Node
     nodes = replace(build_nodes(features, ids=index.ids), encoding=encoding, shown=template.shown)
     if base is None or not base.texts:
         return nodes
-    return replace(nodes, texts=_updated_texts(base.texts, tables, index))
+    return replace(nodes, texts=updated_texts(base.texts, tables, index))
 
 
-def _updated_texts(stored: pa.Table, tables: list[NodeData], index: NodeIndex) -> pa.Table:
+def updated_texts(stored: pa.Table, tables: list[NodeData], index: NodeIndex) -> pa.Table:
     """Take a listed node's texts from its row, in the columns that its table has."""
     numbers = np.arange(len(index.ids))
     columns = {}
@@ -301,7 +305,7 @@ def _updated_texts(stored: pa.Table, tables: list[NodeData], index: NodeIndex) -
     return pa.table(columns)
 
 
-def _events(
+def edge_events(
     data: EdgeData, endpoints: Endpoints, relation: Relation
 ) -> tuple[Events, list[str] | None]:
     """Return the rows whose two endpoints exist, and the class names of any labels."""

@@ -11,7 +11,9 @@ from scipy import sparse
 from ..graph.record import Role
 from ..graph.view import View
 from ..ranking.evaluation import EvaluationQueries
-from ..ranking.queries import Catalogue, Queries, binary_matrix, row_indices
+from ..ranking.extension import Extension
+from ..ranking.matrices import from_arrays
+from ..ranking.queries import Catalogue, Queries, row_indices
 from ..ranking.scorer import Lists, Scorer, query_batches
 from ..ranking.weighting import ScoredCandidates, fit_weights
 from ..settings.model import EstimatorSettings
@@ -49,6 +51,10 @@ class WeightedScorer(Scorer):
     weights: np.ndarray
     anchors: np.ndarray
 
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return sum(scorer.width for scorer in self.scorers)
+
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         first, *others = (scorer.candidates(queries, catalogue, k) for scorer in self.scorers)
         return sum(others, first)
@@ -61,17 +67,32 @@ class WeightedScorer(Scorer):
             return self.scorers[0].best_items(queries, catalogue, k)
         return super().best_items(queries, catalogue, k)
 
+    def extended(self, extension: Extension, vectors: np.ndarray) -> Scorer:
+        parts = np.split(vectors, np.cumsum([scorer.width for scorer in self.scorers]), axis=1)
+        scorers = [
+            s.extended(extension, part) for s, part in zip(self.scorers, parts, strict=False)
+        ]
+        return WeightedScorer(scorers, self.weights, self.anchors)
+
     def member_scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
         """Return the normalised scores of the non-zeros of `pairs`: (non-zeros, members)."""
-        scores = np.column_stack([scorer.scores(queries, pairs) for scorer in self.scorers])
-        if not len(self.anchors):
-            return scores
-        rows = np.repeat(np.arange(queries.size), len(self.anchors))
-        anchors = binary_matrix(np.c_[rows, np.tile(self.anchors, queries.size)], pairs.shape)
-        anchor_scores = [s.scores(queries, anchors).reshape(queries.size, -1) for s in self.scorers]
+        if not (n_anchors := len(self.anchors)):
+            return np.column_stack([scorer.scores(queries, pairs) for scorer in self.scorers])
+        # Each row gets the anchors as its first non-zeros, so that its query is embedded only once.
+        indptr = pairs.indptr + n_anchors * np.arange(queries.size + 1)
+        is_anchor = np.zeros(indptr[-1], bool)
+        is_anchor[indptr[:-1, None] + np.arange(n_anchors)] = True
+        items = np.empty(len(is_anchor), np.int32)
+        items[is_anchor], items[~is_anchor] = (
+            np.tile(np.sort(self.anchors), queries.size),
+            pairs.indices,
+        )
+        both = from_arrays((indptr, items, np.ones(len(items), np.float32)), pairs.shape[1])
+        scores = np.array([scorer.scores(queries, both) for scorer in self.scorers])
+        anchor_scores = scores[:, is_anchor].reshape(len(scores), queries.size, n_anchors)
         scales = np.sqrt(np.square(anchor_scores).mean(axis=2)).T
         # With a short history, all anchors may score 0.
-        return scores / np.where(scales > 0, scales, 1)[row_indices(pairs)]
+        return scores[:, ~is_anchor].T / np.where(scales > 0, scales, 1)[row_indices(pairs)]
 
 
 class Estimator(BaseEnsemble[RankingMember]):
@@ -97,6 +118,9 @@ class Estimator(BaseEnsemble[RankingMember]):
         self.store(sorted(entries, key=lambda member: -member[0].share), {"anchors": anchors}, {})
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
+        if view.halo:
+            outputs = [member.predict(view.scoped(r.run), nodes) for r, member in self.members]
+            return Outputs(torch.cat([output.vectors.cpu() for output in outputs], 1))
         return Outputs(torch.empty(len(nodes), 0), scorer=self._scorer(view))
 
     def for_serving(self, task: BaseTask, view: View) -> Self:

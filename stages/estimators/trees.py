@@ -50,7 +50,7 @@ class Estimator(BaseEstimator):
 
     @property
     def is_local(self) -> bool:
-        return "table/frequent" in self.state.arrays
+        return "table/frequent" in self.state.arrays or self.state.metadata["examples"] == "links"
 
     @property
     def reads_edge_features(self) -> bool:

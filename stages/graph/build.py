@@ -14,7 +14,7 @@ from ..io.limits import MAX_NODES
 from ..logs import recording_warnings
 from ..settings.tables import Repeats
 from .featureless import with_fallback_features
-from .merging import merge_rows, net_rows
+from .merging import combines_rows, merge_rows, net_rows
 from .record import Adjacency, Collection, Encoding, Events, FeatureMatrix, Graph, Nodes, Relation
 
 # Up to this fraction of non-zeros the sparse product beats the dense one and takes less memory.
@@ -100,9 +100,7 @@ def build_relation(n_nodes: int, edges: Edges) -> tuple[Relation, dict[str, int]
     n_loops = int((events.sources == events.destinations).sum())
     n_repeats = len(events) - n_loops - len(adjacency.indices) // (1 if edges.directed else 2)
     has_examples = events.times is not None or events.labels is not None
-    # `max` keeps one of the rows unchanged, so only the other rules lose information by merging.
-    combines_rows = edges.repeats == "sum" or (edges.repeats != "max" and events.has_values)
-    is_lossy = n_repeats > 0 and combines_rows
+    is_lossy = n_repeats > 0 and combines_rows(events, edges.repeats)
     fields: dict = edges._asdict() | {"events": events if has_examples or is_lossy else None}
     del fields["directed"]
     counts = {"self_loops": n_loops, "repeated_edges": n_repeats}

@@ -46,6 +46,11 @@ def net_rows(events: Events) -> Events:
     return replace(events, weights=weights).take(weights > 0)
 
 
+def combines_rows(events: Events, repeats: Repeats | None) -> bool:
+    """Check whether a pair's edge depends on all of its rows. Otherwise it equals one of them."""
+    return repeats == "sum" or (repeats != "max" and events.has_values)
+
+
 def merge_rows(events: Events, n_nodes: int, directed: bool, repeats: Repeats | None) -> Adjacency:
     """Merge rows into the adjacency of `n_nodes` nodes."""
     events = events.take(events.sources != events.destinations)

@@ -19,7 +19,11 @@ def l1_normalise(features: FeatureMatrix) -> FeatureMatrix:
 def l2_normalise(features: FeatureMatrix) -> FeatureMatrix:
     """Divide each row by its L2 norm, so that the dot products of rows are cosine similarities."""
     lengths = np.sqrt((features * features).sum(axis=1))
-    return sparse.diags_array(1 / np.maximum(lengths, np.float32(1e-12))) @ features
+    factors = 1 / np.maximum(lengths, np.float32(1e-12))
+    if isinstance(features, np.ndarray):
+        return factors[:, None] * features
+    values = features.data * factors.repeat(np.diff(features.indptr))
+    return sparse.csr_array((values, features.indices, features.indptr), shape=features.shape)
 
 
 def scaled_rows(matrix: sparse.csr_array, power: float) -> sparse.csr_array:

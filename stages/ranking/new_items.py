@@ -1,75 +1,100 @@
-"""Cold-start recommendation: each new item is represented by the known items most like it."""
+"""Cold-start recommendation: each new item is represented by the trained items most like it."""
 
 import numpy as np
 from scipy import sparse
 
-from ..graph.record import Graph
+from ..graph.record import FeatureMatrix
 from ..graph.scaling import l2_normalise, scaled_rows
+from .matrices import as_operand, from_arrays, product
 from .products import ProductScorer
-from .queries import Catalogue, Queries, binary_matrix, node_queries, row_indices
-from .scorer import Scorer
+from .queries import Catalogue, Queries, row_indices
+from .scorer import Lists, Scorer
 
 N_NEIGHBOURS = 10
 
 
-def item_mixtures(
-    old_graph: Graph, new_graph: Graph, item_type: str, has_features: np.ndarray
-) -> sparse.csr_array:
-    """Return M (joined nodes, trained nodes): each node as a weighted mean of trained nodes.
+class ItemMixer:
+    """Maps new items to their nearest trained items, by the cosine similarity of the features."""
 
-    A trained node maps to itself, and comes first in its type. A new item that `has_features` maps
-    to its nearest trained items by cosine similarity. Any other node's row is empty.
+    def __init__(self, trained_features: FeatureMatrix) -> None:
+        self._unit_columns = as_operand(l2_normalise(trained_features).T)
+        n_items = trained_features.shape[0]
+        self._catalogue = Catalogue(range(n_items), np.zeros(n_items))
+
+    def mixtures(self, features: FeatureMatrix) -> sparse.csr_array:
+        """Return (new items, trained items) weights. A row sums to 1, or is empty."""
+        shape = features.shape[0], len(self._catalogue.items)
+        identity = sparse.eye_array(shape[0], dtype=np.float32, format="csr")
+        queries = Queries(np.arange(shape[0]), identity, sparse.csr_array(shape, dtype=np.float32))
+        scorer = ProductScorer([l2_normalise(features), self._unit_columns])
+        neighbours = scorer.best_items(queries, self._catalogue, N_NEIGHBOURS)
+        is_found = neighbours.items >= 0
+        entries = is_found.nonzero()[0], neighbours.items[is_found]
+        return scaled_rows(sparse.csr_array((neighbours.scores[is_found] ** 2, entries), shape), 1)
+
+
+class ItemScorer(Scorer):
+    """Scores items by their own numbers: the trained items, and then the rows of `mixtures`.
+
+    `scorer` and its `catalogue` use the node numbers of the training graph.
+
+    Attributes:
+        catalogue: The items by their own numbers. New ones are the least popular.
+        is_scorable: The mask of the items that are trained or have a mixture. Only they are ranked.
     """
-    indices = [new_graph.span(name)[: len(nodes)] for name, nodes in old_graph.node_types.items()]
-    same_nodes = np.column_stack([np.concatenate(indices), np.arange(len(old_graph.types))])
-    identity = binary_matrix(same_nodes, (len(new_graph.types), len(old_graph.types)))
-    items = new_graph.node_types[item_type]
-    first = new_graph.span(item_type).start
-    n_old = len(old_graph.node_types[item_type])
-    new_ids = n_old + np.flatnonzero(has_features[new_graph.span(item_type)[n_old:]])
-    if items.encoding.stand_in or not len(new_ids):
-        return identity
-
-    unit_rows = l2_normalise(items.features)
-    catalogue = Catalogue(range(n_old), np.zeros(len(items)))
-    neighbours = ProductScorer([unit_rows, unit_rows.T]).best_items(
-        node_queries(new_ids, len(items)), catalogue, N_NEIGHBOURS
-    )
-    rows, ranks = (neighbours.items >= 0).nonzero()
-    ends = first + new_ids[rows], old_graph.span(item_type).start + neighbours.items[rows, ranks]
-    by_features = sparse.csr_array((neighbours.scores[rows, ranks] ** 2, ends), identity.shape)
-    return identity + scaled_rows(by_features, 1)
-
-
-class ColdStartScorer(Scorer):
-    """Extends a scorer to a larger graph, whose nodes are the `mixtures` from `item_mixtures`."""
 
     def __init__(self, scorer: Scorer, catalogue: Catalogue, mixtures: sparse.csr_array) -> None:
         self._scorer = scorer
-        self._catalogue = catalogue
-        self._mixtures = mixtures
+        self._trained = catalogue
+        self.mixtures = mixtures
+        items = catalogue.items
+        identity = sparse.eye_array(len(items), dtype=np.float32, format="csr")
+        self._mixtures = as_operand(sparse.vstack([identity, mixtures], format="csr"))
+        self._transposed = as_operand(self._mixtures.T)
+        self.is_scorable = np.diff(self._mixtures.indptr) > 0
+        new_items = len(items) + np.flatnonzero(self.is_scorable[len(items) :])
+        self._has_new_items = len(new_items) > 0
+        order = np.concatenate([catalogue.by_popularity - items.start, new_items], dtype=np.int32)
+        popularity = np.pad(catalogue.popularity[items.start : items.stop], (0, mixtures.shape[0]))
+        self.catalogue = Catalogue(range(len(popularity)), popularity, order)
+
+    def with_mixtures(self, mixtures: sparse.csr_array) -> "ItemScorer":
+        return ItemScorer(self._scorer, self._trained, mixtures)
+
+    def best_items(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+        if self._has_new_items:
+            return super().best_items(queries, catalogue, k)
+        weights, excluded = map(self._to_nodes, (queries.weights, queries.excluded))
+        lists = self._scorer.best_items(Queries(queries.nodes, weights, excluded), self._trained, k)
+        return lists.shifted(-self._trained.items.start)
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         """Return the scorer's candidates, and each new item whose mixture holds one of them."""
-        start = catalogue.items.start
-        is_trained = np.zeros(queries.excluded.shape[1], np.float32)
-        is_trained[start : start + len(self._catalogue.items)] = 1
-        known_items = queries.excluded @ sparse.diags_array(is_trained) @ self._mixtures
-        mapped_queries = Queries(queries.nodes, queries.weights @ self._mixtures, known_items)
-        candidates = self._scorer.candidates(mapped_queries, self._catalogue, k)
-        # A history of only unknown items retrieves no candidates.
-        has_known_items = ((mapped_queries.weights > 0).sum(axis=1) > 0).astype(np.float32)
-        candidates = sparse.diags_array(has_known_items) @ (candidates + known_items)
-        return sparse.csr_array(candidates @ self._mixtures.T)
+        items = self._trained.items
+        known_items = queries.excluded[:, : len(items)]
+        mapped_queries = self._mapped(queries, self._to_nodes(known_items))
+        nodes = self._scorer.candidates(mapped_queries, self._trained, k)
+        candidates = from_arrays(
+            (nodes.indptr, nodes.indices - items.start, nodes.data), len(items)
+        )
+        return product(candidates + known_items, self._transposed)
 
     def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
-        rows = row_indices(pairs)
         mixtures = self._mixtures[pairs.indices]
-        query_and_pair = np.column_stack([rows, np.arange(pairs.nnz)])
-        lookups = binary_matrix(query_and_pair, (queries.size, pairs.nnz)) @ mixtures
-        weights = queries.weights @ self._mixtures
-        lookups.data = self._scorer.scores(Queries(queries.nodes, weights, lookups), lookups)
         if not mixtures.nnz:
             return np.zeros(pairs.nnz, np.float32)
-        terms = mixtures.data * lookups[rows[row_indices(mixtures)], mixtures.indices]
-        return np.bincount(row_indices(mixtures), terms, pairs.nnz).astype(np.float32)
+        lookups = product(pairs, self._mixtures).sorted_indices()
+        nodes = self._to_nodes(lookups)
+        lookups.data = self._scorer.scores(self._mapped(queries, nodes), nodes)
+        owners = row_indices(mixtures)
+        terms = mixtures.data * lookups[row_indices(pairs)[owners], mixtures.indices]
+        return np.bincount(owners, terms, pairs.nnz).astype(np.float32)
+
+    def _mapped(self, queries: Queries, excluded: sparse.csr_array) -> Queries:
+        weights = self._to_nodes(product(queries.weights, self._mixtures))
+        return Queries(queries.nodes, weights, excluded)
+
+    def _to_nodes(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        """Renumber the columns of a matrix whose non-zeros are all at trained items."""
+        indices = matrix.indices + self._trained.items.start
+        return from_arrays((matrix.indptr, indices, matrix.data), len(self._trained.popularity))

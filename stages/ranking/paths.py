@@ -21,15 +21,22 @@ REVERSE marks an edge from v to u without one from u to v. No path passes throug
 degree exceeds `HUB_DEGREE`.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from typing import Any, Self
+
 import numpy as np
 from numba import int64, prange
 from scipy import sparse
 
 from ..graph.record import Adjacency
-from ..ops.cpu.jit import inlined, kernel, parallel_kernel
+from ..ops.cpu.jit import inlined, kernel, parallel_kernel, thread_range
 from ..ops.cpu.threads import get_num_threads
+from .extension import BACKWARDS, Extension, Rows, symmetrised
+from .matrices import pattern
 from .queries import Catalogue, Queries
-from .scorer import empty_lists, pattern
+from .scorer import empty_lists, is_excluded, is_ranked, sorted_exclusions
 
 COMMON, ADAMIC_ADAR, RESOURCE, WEIGHTED, SIMILARITY, DIRECTED = range(6)
 WALK_3, PATHS_3, SIMILARITY_3, WALK_4, REVERSE = range(DIRECTED + 4, DIRECTED + 9)
@@ -39,44 +46,48 @@ RETRIEVAL_FEATURES = np.array([RESOURCE, WALK_3, PATHS_3, WALK_4])
 FRACTIONS = np.array([1.0, 0.5, 0.25, 0.25])
 BEAM_WIDTH = 48
 HUB_DEGREE = 10_000
-# The bits that record in which directions an edge of the symmetrised graph exists.
-FORWARDS = 1
-BACKWARDS = 2
-# The symmetrised graph's `indptr` and `indices`, and each edge's directions and walk probability.
-PathGraph = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+# Fewer sources than this are not divided among threads.
+MIN_PARALLEL_SOURCES = 64
+# A buffer has room for this many nodes of a request, so that most requests can reuse it.
+SPARE_NODES = 2**15
+
+# The fields of the stored `Rows` and then of a `Patch`'s, with probabilities in place of weights.
+PathGraph = tuple[np.ndarray, ...]
+# Each query's source, and the `indptr` and the nodes of its rows in the `Patch`.
+Sources = tuple[np.ndarray, np.ndarray, np.ndarray]
 # The further inputs and outputs that a parallel kernel passes on to each thread.
 Operands = tuple[np.ndarray, ...]
+# The rows of a thread's (3, n) `marks`: the reached nodes in order, whether each is reached, and
+# 1 + the row of the patch that replaces each node's.
+REACHED, IS_REACHED, PATCH_ROW = range(3)
 
 
 class Paths:
     """Computes the path features of one graph. `degrees` (n,) counts each node's neighbours."""
 
     def __init__(self, edges: Adjacency) -> None:
-        ones = np.ones(len(edges.indices), np.int8)
-        incoming = sparse.csr_array((ones, edges.indices, edges.indptr), (edges.n_nodes,) * 2)
-        directions = sparse.csr_array(FORWARDS * incoming.T + BACKWARDS * incoming)
-        directions.sort_indices()
-        # Adding 1 keeps edges of weight 0, so that both matrices have the same non-zeros.
-        weights = edges.to_scipy().copy()
-        weights.data = 1 + np.log1p(weights.data)
-        weights = sparse.csr_array(weights.maximum(weights.T))
-        weights.sort_indices()
-        weights.data -= 1 - 1e-6
-        self.degrees = np.diff(directions.indptr)
-        probabilities = weights.data / np.repeat(weights.sum(axis=1), self.degrees)
-        values = directions.data.astype(np.int8), probabilities.astype(np.float32)
-        self._graph = (*pattern(directions), *values)
-        self._sums = np.zeros((get_num_threads(), edges.n_nodes, N_FEATURES), np.float32)
+        rows = symmetrised(edges)
+        self.degrees = np.diff(rows.indptr)
+        self._graph = _with_probabilities(rows)
+        self._extension: Extension | None = None
+        # Zeroed buffers that no call is using. Taking one and returning it are atomic.
+        self._buffers: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def extended(self, extension: Extension) -> Self:
+        """Return the paths that also take a request's nodes."""
+        paths = copy(self)
+        paths._extension = extension
+        return paths
 
     def candidates(
         self, queries: Queries, catalogue: Catalogue, n_candidates: int
     ) -> sparse.csr_array:
         """Return (q, n) candidates: about `n_candidates` for each query, and at most twice that."""
-        bounds = np.r_[0, np.ceil(FRACTIONS * n_candidates).cumsum()].astype(np.int64)
+        bounds = np.append(0, np.ceil(FRACTIONS * n_candidates).cumsum()).astype(np.int64)
         lists = empty_lists(queries.size, bounds[-1])
-        operands = (*pattern(queries.excluded), catalogue.popularity_ranks, bounds, lists.items)
-        _retrieve_in_parallel(self._graph, self._sums, queries.nodes.astype(np.int32), operands)
-        return lists.as_matrix(len(self.degrees))
+        operands = (*sorted_exclusions(queries), catalogue.popularity_ranks, bounds, lists.items)
+        self._run(_retrieve, _retrieve_in_parallel, queries.nodes, None, operands)
+        return lists.as_matrix(queries.excluded.shape[1])
 
     def columns(
         self, sources: np.ndarray, pairs: sparse.csr_array
@@ -87,149 +98,234 @@ class Paths:
         """
         columns = np.empty((pairs.nnz, N_FEATURES), np.float32)
         maxima = np.zeros((len(sources), N_FEATURES), np.float32)
-        operands = (*pattern(pairs), columns, maxima)
-        _gather_in_parallel(self._graph, self._sums, sources.astype(np.int32), operands)
+        indptr, targets = pattern(pairs)
+        targets = self._extension.originals(targets) if self._extension else targets
+        self._run(_gather, _gather_in_parallel, sources, pairs, (indptr, targets, columns, maxima))
         return columns, maxima
+
+    def _run(
+        self,
+        on_one_thread: Callable[..., None],
+        in_parallel: Callable[..., None],
+        nodes: np.ndarray,
+        pairs: sparse.csr_array | None,
+        operands: Operands,
+    ) -> None:
+        n_nodes = len(self.degrees)
+        patch_rows, keys = tuple(x[:0] for x in self._graph), np.empty(0, np.int64)
+        if extension := self._extension:
+            rows, keys = extension.patch(nodes, pairs)
+            patch_rows = _with_probabilities(rows)
+            nodes, n_nodes = extension.originals(nodes), extension.n_nodes
+        indptr = keys.searchsorted(np.arange(len(nodes) + 1) << 32)
+        sources = nodes.astype(np.int32), indptr, keys & 0xFFFFFFFF
+        n_threads = get_num_threads() if len(nodes) >= MIN_PARALLEL_SOURCES else 1
+        sums, marks = buffers = self._take_buffers(n_threads, n_nodes)
+        arguments = (
+            self._graph + patch_rows,
+            sources,
+            operands,
+            marks[:n_threads],
+            sums[:n_threads],
+        )
+        if n_threads == 1:
+            on_one_thread(*arguments, 0)
+        else:
+            in_parallel(*arguments)
+        self._buffers.append(buffers)
+
+    def _take_buffers(self, n_threads: int, n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+        with suppress(IndexError):
+            sums, marks = self._buffers.pop()
+            if len(sums) >= n_threads and sums.shape[1] >= n_nodes:
+                return sums, marks
+        size = n_nodes + SPARE_NODES
+        return np.zeros((n_threads, size, N_FEATURES), np.float32), np.zeros(
+            (n_threads, 3, size), np.int32
+        )
+
+
+def _with_probabilities(rows: Rows) -> tuple[np.ndarray, ...]:
+    return (
+        rows.indptr,
+        rows.indices.astype(np.int32, copy=False),
+        rows.directions,
+        rows.probabilities(),
+    )
 
 
 @parallel_kernel
 def _retrieve_in_parallel(
-    graph: PathGraph, sums: np.ndarray, sources: np.ndarray, operands: Operands
+    graph: PathGraph, sources: Sources, operands: Operands, marks: np.ndarray, sums: np.ndarray
 ) -> None:
     for thread in prange(len(sums)):
-        _retrieve(graph, sums, sources, operands, int64(thread))
+        _retrieve(graph, sources, operands, marks, sums, int64(thread))
 
 
 @parallel_kernel
 def _gather_in_parallel(
-    graph: PathGraph, sums: np.ndarray, sources: np.ndarray, operands: Operands
+    graph: PathGraph, sources: Sources, operands: Operands, marks: np.ndarray, sums: np.ndarray
 ) -> None:
     for thread in prange(len(sums)):
-        _gather(graph, sums, sources, operands, int64(thread))
+        _gather(graph, sources, operands, marks, sums, int64(thread))
 
 
-# Each thread takes a contiguous range of the sources, and has its own (n, N_FEATURES) buffer.
+# Each thread takes a contiguous range of the sources, and has its own buffers.
 @kernel
 def _retrieve(
-    graph: PathGraph, buffers: np.ndarray, sources: np.ndarray, operands: Operands, thread: int
+    graph: PathGraph,
+    sources: Sources,
+    operands: Operands,
+    all_marks: np.ndarray,
+    all_sums: np.ndarray,
+    thread: int,
 ) -> None:
     excluded_indptr, excluded, ranks, bounds, items = operands
-    sums = buffers[thread]
-    reached = np.empty(len(sums), np.int32)
-    is_reached = np.zeros(len(sums), np.bool_)
-    excluded_for = np.full(len(sums), -1, np.int32)
+    marks, sums = all_marks[thread], all_sums[thread]
     values = np.empty(items.shape[1], np.float32)
-    for query in range(*_thread_bounds(len(sources), thread, len(buffers))):
-        n_reached = _sum_paths(graph, sources[query], sums, reached, is_reached)
-        excluded_for[excluded[excluded_indptr[query] : excluded_indptr[query + 1]]] = query
+    for query in range(*thread_range(thread, len(all_sums), len(sources[0]))):
+        n_reached = _sum_paths(graph, sources, query, sums, marks)
         values[:] = 0
         top = items[query]
-        for node in reached[:n_reached]:
-            if ranks[node] >= 0 and excluded_for[node] != query:
+        for node in marks[REACHED, :n_reached]:
+            if is_ranked(ranks, node) and not is_excluded((excluded_indptr, excluded), query, node):
                 for number, column in enumerate(RETRIEVAL_FEATURES):
                     _push_top(
                         node, sums[node, column], top, values, bounds[number], bounds[number + 1]
                     )
-        _clear(sums, reached, is_reached, n_reached)
+        _clear(sources, query, sums, marks, n_reached)
 
 
 @kernel
 def _gather(
-    graph: PathGraph, buffers: np.ndarray, sources: np.ndarray, operands: Operands, thread: int
+    graph: PathGraph,
+    sources: Sources,
+    operands: Operands,
+    all_marks: np.ndarray,
+    all_sums: np.ndarray,
+    thread: int,
 ) -> None:
     target_indptr, targets, columns, maxima = operands
-    indptr = graph[0]
-    sums = buffers[thread]
-    reached = np.empty(len(sums), np.int32)
-    is_reached = np.zeros(len(sums), np.bool_)
-    for query in range(*_thread_bounds(len(sources), thread, len(buffers))):
-        source = sources[query]
-        n_reached = _sum_paths(graph, source, sums, reached, is_reached)
+    marks, sums = all_marks[thread], all_sums[thread]
+    for query in range(*thread_range(thread, len(all_sums), len(sources[0]))):
+        n_reached = _sum_paths(graph, sources, query, sums, marks)
         for index in range(target_indptr[query], target_indptr[query + 1]):
             for column in range(N_FEATURES):
                 columns[index, column] = sums[targets[index], column]
         # The source and its neighbours were reached first.
-        for node in reached[1 + indptr[source + 1] - indptr[source] : n_reached]:
+        start, stop = _span(graph, marks, sources[0][query])
+        for node in marks[REACHED, 1 + stop - start : n_reached]:
             for column in range(N_FEATURES):
                 maxima[query, column] = max(maxima[query, column], sums[node, column])
-        _clear(sums, reached, is_reached, n_reached)
+        _clear(sources, query, sums, marks, n_reached)
 
 
 @inlined
-def _thread_bounds(n_queries: int, thread: int, n_threads: int) -> tuple[int, int]:
-    return n_queries * thread // n_threads, n_queries * (thread + 1) // n_threads
+def _span(graph: PathGraph, marks: np.ndarray, node: int) -> tuple[int, int]:
+    """Return the range of a node's edges. Those of the patch are numbered after the stored ones."""
+    indptr, patch_indptr = graph[0], graph[4]
+    row = node - (len(indptr) - 1)
+    if row < 0 and len(patch_indptr):
+        row = marks[PATCH_ROW, node] - 1
+    if row < 0:
+        return indptr[node], indptr[node + 1]
+    return indptr[-1] + patch_indptr[row], indptr[-1] + patch_indptr[row + 1]
+
+
+@inlined
+def _at(stored: np.ndarray, patch: np.ndarray, edge: int) -> Any:
+    return stored[edge] if edge < len(stored) else patch[edge - len(stored)]
 
 
 @kernel
 def _sum_paths(
-    graph: PathGraph, u: int, sums: np.ndarray, reached: np.ndarray, is_reached: np.ndarray
+    graph: PathGraph, sources: Sources, query: int, sums: np.ndarray, marks: np.ndarray
 ) -> int:
-    """Fill the zeroed `sums` with the features from u. Return the number of `reached` nodes."""
-    indptr, indices, directions, probabilities = graph
-    n_reached = _visit(u, reached, is_reached, 0)
-    for edge_1 in range(indptr[u], indptr[u + 1]):
-        n_reached = _visit(indices[edge_1], reached, is_reached, n_reached)
-        sums[indices[edge_1], REVERSE] = directions[edge_1] == BACKWARDS
-    for edge_1 in range(indptr[u], indptr[u + 1]):
-        w = indices[edge_1]
-        degree = indptr[w + 1] - indptr[w]
+    """Fill the zeroed `sums` with the features from a query's source u. Count the reached nodes."""
+    _, indices, directions, probabilities = graph[:4]
+    patch_indptr, patch_indices, patch_directions, patch_probabilities = graph[4:]
+    source_nodes, indptr, patched_nodes = sources
+    for row in range(indptr[query], indptr[query + 1]):
+        marks[PATCH_ROW, patched_nodes[row]] = len(patch_indptr) - len(patched_nodes) + row
+    u = source_nodes[query]
+    first, last = _span(graph, marks, u)
+    n_reached = _visit(u, marks, 0)
+    for edge_1 in range(first, last):
+        w = _at(indices, patch_indices, edge_1)
+        n_reached = _visit(w, marks, n_reached)
+        sums[w, REVERSE] = _at(directions, patch_directions, edge_1) == BACKWARDS
+    for edge_1 in range(first, last):
+        start, stop = _span(graph, marks, _at(indices, patch_indices, edge_1))
+        degree = stop - start
         adamic_adar = 1 / np.log(max(degree, 2))
-        for edge_2 in range(indptr[w], indptr[w + 1] if degree <= HUB_DEGREE else 0):
-            v = indices[edge_2]
-            n_reached = _visit(v, reached, is_reached, n_reached)
+        direction_1 = _at(directions, patch_directions, edge_1)
+        probability = _at(probabilities, patch_probabilities, edge_1)
+        for edge_2 in range(start, stop if degree <= HUB_DEGREE else 0):
+            v = _at(indices, patch_indices, edge_2)
+            n_reached = _visit(v, marks, n_reached)
             sums[v, COMMON] += 1
             sums[v, ADAMIC_ADAR] += adamic_adar
             sums[v, RESOURCE] += 1 / degree
-            sums[v, WEIGHTED] += probabilities[edge_1] * probabilities[edge_2]
+            sums[v, WEIGHTED] += probability * _at(probabilities, patch_probabilities, edge_2)
+            direction_2 = _at(directions, patch_directions, edge_2)
             for bit_1 in range(2):
                 for bit_2 in range(2):
-                    if (directions[edge_1] >> bit_1) & (directions[edge_2] >> bit_2) & 1:
+                    if (direction_1 >> bit_1) & (direction_2 >> bit_2) & 1:
                         sums[v, DIRECTED + 2 * bit_1 + bit_2] += 1 / degree
 
-    source_degree = indptr[u + 1] - indptr[u]
-    for w in indices[indptr[u] : indptr[u + 1]]:
-        degree = indptr[w + 1] - indptr[w]
+    source_degree = last - first
+    for w in marks[REACHED, 1 : 1 + source_degree]:
+        start, stop = _span(graph, marks, w)
+        degree = stop - start
         similarity = sums[w, COMMON] / (degree * np.sqrt(source_degree))
-        for v in indices[indptr[w] : indptr[w + 1] if similarity and degree <= HUB_DEGREE else 0]:
-            sums[v, SIMILARITY] += similarity
+        for edge in range(start, stop if similarity and degree <= HUB_DEGREE else 0):
+            sums[_at(indices, patch_indices, edge), SIMILARITY] += similarity
 
-    for x in _frontier(indptr, sums, reached[1:n_reached], RESOURCE):
-        degree = indptr[x + 1] - indptr[x]
+    for x in _frontier(graph, sums, marks, n_reached, RESOURCE):
+        start, stop = _span(graph, marks, x)
+        degree = stop - start
         walk = sums[x, RESOURCE] / degree
         paths = sums[x, ADAMIC_ADAR] / np.sqrt(degree)
         squared_cosine = sums[x, COMMON] ** 2 / (degree * source_degree)
-        for v in indices[indptr[x] : indptr[x + 1]]:
-            n_reached = _visit(v, reached, is_reached, n_reached)
+        for edge in range(start, stop):
+            v = _at(indices, patch_indices, edge)
+            n_reached = _visit(v, marks, n_reached)
             sums[v, WALK_3] += walk
             sums[v, PATHS_3] += paths
             sums[v, SIMILARITY_3] += squared_cosine
 
-    for x in _frontier(indptr, sums, reached[1:n_reached], WALK_3):
-        walk = sums[x, WALK_3] / (indptr[x + 1] - indptr[x])
-        for v in indices[indptr[x] : indptr[x + 1]]:
-            n_reached = _visit(v, reached, is_reached, n_reached)
+    for x in _frontier(graph, sums, marks, n_reached, WALK_3):
+        start, stop = _span(graph, marks, x)
+        walk = sums[x, WALK_3] / (stop - start)
+        for edge in range(start, stop):
+            v = _at(indices, patch_indices, edge)
+            n_reached = _visit(v, marks, n_reached)
             sums[v, WALK_4] += walk
     return n_reached
 
 
 @kernel
-def _frontier(indptr: np.ndarray, sums: np.ndarray, nodes: np.ndarray, column: int) -> np.ndarray:
+def _frontier(
+    graph: PathGraph, sums: np.ndarray, marks: np.ndarray, n_reached: int, column: int
+) -> np.ndarray:
     """Return the `BEAM_WIDTH` nodes with the largest value of a column divided by √degree."""
     best = np.full(BEAM_WIDTH, -1, np.int32)
     values = np.zeros(BEAM_WIDTH, np.float32)
-    for node in nodes:
-        degree = indptr[node + 1] - indptr[node]
-        if sums[node, column] > 0 and degree <= HUB_DEGREE:
-            _push_top(node, sums[node, column] / np.sqrt(degree), best, values, 0, BEAM_WIDTH)
+    for node in marks[REACHED, 1:n_reached]:
+        if sums[node, column] > 0:
+            start, stop = _span(graph, marks, node)
+            if 0 < stop - start <= HUB_DEGREE:
+                value = sums[node, column] / np.sqrt(stop - start)
+                _push_top(node, value, best, values, 0, BEAM_WIDTH)
     return best[best >= 0]
 
 
 @inlined
-def _visit(node: int, reached: np.ndarray, is_reached: np.ndarray, n_reached: int) -> int:
-    if is_reached[node]:
+def _visit(node: int, marks: np.ndarray, n_reached: int) -> int:
+    if marks[IS_REACHED, node]:
         return n_reached
-    is_reached[node] = True
-    reached[n_reached] = node
+    marks[IS_REACHED, node] = 1
+    marks[REACHED, n_reached] = node
     return n_reached + 1
 
 
@@ -250,8 +346,13 @@ def _push_top(
 
 
 @inlined
-def _clear(sums: np.ndarray, reached: np.ndarray, is_reached: np.ndarray, n_reached: int) -> None:
+def _clear(
+    sources: Sources, query: int, sums: np.ndarray, marks: np.ndarray, n_reached: int
+) -> None:
+    _, indptr, patched_nodes = sources
+    for row in range(indptr[query], indptr[query + 1]):
+        marks[PATCH_ROW, patched_nodes[row]] = 0
     for position in range(n_reached):
-        is_reached[reached[position]] = False
+        marks[IS_REACHED, marks[REACHED, position]] = 0
         for column in range(N_FEATURES):
-            sums[reached[position], column] = 0
+            sums[marks[REACHED, position], column] = 0

@@ -1,22 +1,22 @@
 """Scorers whose score matrix is a product of factors, which is computed in chunks."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
 from functools import cache, cached_property, reduce
-from operator import matmul
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..graph.record import FeatureMatrix
-from ..ops.cpu.jit import kernel
-from ..ops.dots import row_dots
-from .queries import Catalogue, Queries, chunks, row_indices, uneven_chunks
-from .scorer import Lists, Scorer, concatenate_lists, empty_lists, fill_with_popular, pattern, top_k
+from .extension import Extension
+from .matrices import as_operand, dots, product, to_dense
+from .queries import Catalogue, Queries, chunks, node_queries, row_indices, uneven_chunks
+from .scorer import Lists, Scorer, concatenate_lists, empty_lists, most_popular, top_k
 
 # An exact scorer gives a reranker at least this many candidates.
 MIN_CANDIDATES = 50
-CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 # Up to this many scores in all, comparing every pair is quicker than building a graph index.
 MAX_EXACT_SCORES = 10**10
 HNSW_LINKS = 32  # the degree M of the HNSW graph
@@ -31,19 +31,19 @@ class ProductScorer(Scorer):
     floor = 0.0
 
     def __init__(self, factors: Sequence[FeatureMatrix]) -> None:
-        self.factors = factors
+        self.factors = factors = list(map(as_operand, factors))
         self._is_sparse = all(map(sparse.issparse, factors))
         self._last_factor = cache(lambda items: factors[-1][:, items.start : items.stop])
 
     def embed_queries(self, queries: Queries) -> FeatureMatrix:
         """Return the (q, width) query embeddings: the product without the last factor."""
-        return reduce(matmul, self.factors[:-1], queries.weights)
+        return reduce(product, self.factors[:-1], queries.weights)
 
     def rows(self, queries: Queries, items: range) -> np.ndarray:
         """Return the (q, items) float32 scores of all items."""
         batches = map(queries.take, self._chunks(queries, len(items)))
         factor = self._last_factor(items)
-        return np.concatenate([_dense(self.embed_queries(batch) @ factor) for batch in batches])
+        return np.concatenate([to_dense(product(self.embed_queries(b), factor)) for b in batches])
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         lists = self.best_items(queries, catalogue, max(k, MIN_CANDIDATES))
@@ -54,29 +54,30 @@ class ProductScorer(Scorer):
         factor = self.factors[-1] if self._is_sparse else self._last_factor(catalogue.items)
         lists = []
         for batch in map(queries.take, self._chunks(queries, len(catalogue.items))):
-            scores = self.embed_queries(batch) @ factor
-            scores = scores if self._is_sparse else _dense(scores)
+            scores = product(self.embed_queries(batch), factor)
+            scores = scores if self._is_sparse else to_dense(scores)
             lists.append(top_k(scores, batch, catalogue, k, self.floor))
         return concatenate_lists(lists, k)
 
     def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
-        right = self._item_vectors
+        rows, items = row_indices(pairs), pairs.indices.astype(np.int64)
         scores = [np.empty(0, np.float32)]
         for chunk in self._chunks(queries, 1):
             left = self.embed_queries(queries.take(chunk))
-            indices = row_indices(pairs[chunk]), pairs[chunk].indices.astype(np.int64)
-            if isinstance(right, np.ndarray):
-                scores.append(row_dots(_dense(left), right, *indices))
-            else:
-                operands = _csr_arrays(sparse.csr_array(left)), self._item_arrays
-                scores.append(_sparse_dots(*operands, right.shape[1], *indices))
+            span = slice(*rows.searchsorted([chunk.start, chunk.stop]))
+            scores.append(dots(left, self.item_vectors, rows[span] - chunk.start, items[span]))
         return np.concatenate(scores)
 
     def _chunks(self, queries: Queries, n_items: int) -> list[slice]:
         """Slice the queries so that the intermediate products have a bounded size."""
+        if queries.size == 1:
+            return [slice(0, 1)]
         if not self._is_sparse:
             return chunks(queries.size, max(n_items, *(f.shape[1] for f in self.factors[:-1])))
-        n_paths = (queries.weights != 0) @ self._path_counts
+        weights = queries.weights
+        n_paths = np.bincount(
+            row_indices(weights), self._path_counts[weights.indices], queries.size
+        )
         return uneven_chunks(n_paths.clip(max=len(self._path_counts)))
 
     @cached_property
@@ -88,54 +89,63 @@ class ProductScorer(Scorer):
         return paths
 
     @cached_property
-    def _item_vectors(self) -> FeatureMatrix:
+    def item_vectors(self) -> FeatureMatrix:
+        """The transpose of the last factor: (n, width)."""
         factor = self.factors[-1].T
-        return _dense(factor) if isinstance(factor, np.ndarray) else sparse.csr_array(factor)
+        return to_dense(factor) if isinstance(factor, np.ndarray) else as_operand(factor)
 
-    @cached_property
-    def _item_arrays(self) -> CsrArrays:
-        return _csr_arrays(self._item_vectors)
+
+@dataclass(frozen=True, eq=False)
+class ExtendedProduct(Scorer):
+    """Extends a `stored` scorer of two factors by a request's (m, width) rows of each."""
+
+    stored: ProductScorer
+    extension: Extension
+    left: FeatureMatrix
+    right: FeatureMatrix
+
+    def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
+        lists = self.best_items(queries, catalogue, max(k, MIN_CANDIDATES))
+        return lists.as_matrix(self.extension.n_nodes)
+
+    def best_items(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+        scorer = copy(self.stored)
+        scorer.factors = [self._embed(queries), scorer.factors[1]]
+        identity = node_queries(np.arange(queries.size), queries.size).weights
+        return scorer.best_items(queries._replace(weights=identity), catalogue, k)
+
+    def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
+        left, rows = self._embed(queries), row_indices(pairs)
+        items = pairs.indices.astype(np.int64)
+        scores = np.empty(pairs.nnz, np.float32)
+        for right, first in ((self.stored.item_vectors, 0), (self.right, self.extension.n_stored)):
+            if (mask := (items >= first) & (items < first + right.shape[0])).any():
+                scores[mask] = dots(left, right, rows[mask], items[mask] - first)
+        return scores
+
+    def _embed(self, queries: Queries) -> FeatureMatrix:
+        return self.extension.take(self.stored.factors[0], self.left, queries.nodes)
 
 
 class PopularityScorer(ProductScorer):
-    """A rank-one product of popularity, under which all lists have the same order."""
+    """Scores (u, v) by the degree d(v) or, if `symmetric`, by d(u) d(v)."""
+
+    def __init__(self, degrees: np.ndarray, symmetric: bool) -> None:
+        self._symmetric = symmetric
+        left, right = self._columns(degrees)
+        super().__init__([left, right.T])
+
+    def extended(self, extension: Extension, vectors: np.ndarray) -> Scorer:
+        return ExtendedProduct(self, extension, *self._columns(np.diff(extension.rows.indptr)))
+
+    def _columns(self, degrees: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        column = degrees.astype(np.float32)[:, None]
+        return column if self._symmetric else np.ones_like(column), column
 
     def best_items(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
-        items = fill_with_popular(empty_lists(queries.size, k), queries, catalogue).items
+        items = most_popular(queries, catalogue, k).items
         counts = np.where(items < 0, 0, catalogue.popularity[items])
         return Lists(items, np.where(counts > 0, counts, -np.inf).astype(np.float32))
-
-
-def _dense(matrix: FeatureMatrix) -> np.ndarray:
-    dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-    return np.require(dense, np.float32, ["C", "W"])
-
-
-def _csr_arrays(matrix: sparse.csr_array) -> CsrArrays:
-    return *pattern(matrix), np.require(matrix.data, np.float32, "W")
-
-
-@kernel
-def _sparse_dots(
-    left: CsrArrays, right: CsrArrays, width: int, rows: np.ndarray, items: np.ndarray
-) -> np.ndarray:
-    """Return left[rows[i]] · right[items[i]]. `rows` is sorted, so each is densified only once."""
-    left_indptr, left_indices, left_values = left
-    indptr, indices, values = right
-    dots = np.empty(len(rows), np.float32)
-    dense_row = np.zeros(width, np.float32)
-    start = stop = 0
-    for pair, row in enumerate(rows):
-        if not pair or row != rows[pair - 1]:
-            dense_row[left_indices[start:stop]] = 0
-            start = left_indptr[row]
-            stop = left_indptr[row + 1]
-            dense_row[left_indices[start:stop]] = left_values[start:stop]
-        total = np.float32(0)
-        for index in range(indptr[items[pair]], indptr[items[pair] + 1]):
-            total += dense_row[indices[index]] * values[index]
-        dots[pair] = total
-    return dots
 
 
 class EmbeddingScorer(ProductScorer):
@@ -146,6 +156,11 @@ class EmbeddingScorer(ProductScorer):
     def __init__(self, vectors: np.ndarray) -> None:
         super().__init__([vectors, vectors.T])
         self.vectors = vectors
+        self.width = vectors.shape[1]
+
+    def extended(self, extension: Extension, vectors: np.ndarray) -> Scorer:
+        rows = extension.with_stored_rows(self.vectors, vectors)
+        return ExtendedProduct(self, extension, rows, rows)
 
     def best_items(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         items = catalogue.items
@@ -153,8 +168,9 @@ class EmbeddingScorer(ProductScorer):
             return super().best_items(queries, catalogue, k)
         import faiss  # here, because it is slow to load and only large graphs need it
 
-        width = self.vectors.shape[1]
-        index: Any = faiss.index_factory(width, f"HNSW{HNSW_LINKS}", faiss.METRIC_INNER_PRODUCT)
+        index: Any = faiss.index_factory(
+            self.width, f"HNSW{HNSW_LINKS}", faiss.METRIC_INNER_PRODUCT
+        )
         index.add(self.vectors[items.start : items.stop])
         lists = empty_lists(queries.size, k)
         # A search must return k items plus all excluded ones. Queries are grouped by that number,

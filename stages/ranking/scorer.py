@@ -9,10 +9,10 @@ from scipy import sparse
 
 from ..graph.record import FeatureMatrix
 from ..ops.cpu.jit import inlined, kernel
-from .queries import Catalogue, Queries, binary_matrix, node_queries
+from .extension import Extension
+from .matrices import Pattern, from_arrays, pattern
+from .queries import Catalogue, Queries, node_queries
 
-# The `indptr` and `indices` of a CSR matrix.
-Pattern = tuple[np.ndarray, np.ndarray]
 # Each query's excluded nodes, the catalogue's `popularity_ranks`, and the score to exceed.
 Filters = tuple[Pattern, np.ndarray, float]
 QUERIES_AT_ONCE = 2048
@@ -24,11 +24,18 @@ class Lists(NamedTuple):
     items: np.ndarray
     scores: np.ndarray
 
+    def shifted(self, offset: int) -> "Lists":
+        """Add an offset to the items' numbers."""
+        return Lists(np.where(self.items < 0, self.items, self.items + offset), self.scores)
+
     def as_matrix(self, n_nodes: int) -> sparse.csr_array:
         """Return the binary (q, n_nodes) matrix of the listed items."""
-        is_listed = self.items >= 0
-        pairs = np.column_stack([is_listed.nonzero()[0], self.items[is_listed]])
-        return binary_matrix(pairs, (len(self.items), n_nodes))
+        items = np.sort(self.items, axis=1)
+        is_listed = items >= 0
+        is_listed[:, 1:] &= items[:, 1:] != items[:, :-1]
+        indptr = np.zeros(len(items) + 1, np.int32)
+        indptr[1:] = is_listed.sum(axis=1).cumsum()
+        return from_arrays((indptr, items[is_listed], np.ones(indptr[-1], np.float32)), n_nodes)
 
 
 def empty_lists(n_queries: int, k: int) -> Lists:
@@ -46,7 +53,7 @@ def top_k(
 ) -> Lists:
     """Select the best items above `floor`, from sparse (q, n) or dense (q, items) scores."""
     lists = empty_lists(queries.size, k)
-    filters = (pattern(queries.excluded), catalogue.popularity_ranks, floor)
+    filters = (sorted_exclusions(queries), catalogue.popularity_ranks, floor)
     if isinstance(scores, np.ndarray):
         values = np.ascontiguousarray(scores, np.float32)
         _top_k_dense(values, catalogue.items.start, filters, *lists)
@@ -58,13 +65,39 @@ def top_k(
 def fill_with_popular(lists: Lists, queries: Queries, catalogue: Catalogue) -> Lists:
     """Complete short lists with the most popular items that are neither in them nor excluded."""
     items = lists.items.copy()
-    _fill(items, pattern(queries.excluded), catalogue.by_popularity, len(catalogue.popularity))
+    _fill(items, sorted_exclusions(queries), catalogue.by_popularity)
     return Lists(items, lists.scores)
 
 
-def pattern(matrix: sparse.csr_array) -> Pattern:
-    """Return the sparsity pattern in fixed dtypes, so that each kernel is compiled only once."""
-    return np.require(matrix.indptr, np.int64, "W"), np.require(matrix.indices, np.int32, "W")
+def most_popular(queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+    """Return each query's k most popular items that are not excluded."""
+    return fill_with_popular(empty_lists(queries.size, k), queries, catalogue)
+
+
+def sorted_exclusions(queries: Queries) -> Pattern:
+    excluded = queries.excluded
+    return pattern(excluded if excluded.has_sorted_indices else excluded.sorted_indices())
+
+
+@inlined
+def is_excluded(excluded: Pattern, query: int, item: int) -> bool:
+    """Search a query's row of the `sorted_exclusions`, so that no buffer has an entry per node."""
+    indptr, indices = excluded
+    low = indptr[query]
+    high = indptr[query + 1]
+    while low < high:
+        middle = low + (high - low) // 2
+        if indices[middle] < item:
+            low = middle + 1
+        else:
+            high = middle
+    return low < indptr[query + 1] and indices[low] == item
+
+
+@inlined
+def is_ranked(ranks: np.ndarray, item: int) -> bool:
+    """Check that a node is in the catalogue, which the nodes of an `Extension` are not."""
+    return item < len(ranks) and ranks[item] >= 0
 
 
 @inlined
@@ -90,52 +123,49 @@ def _top_k_sparse(
     matrix: Pattern, values: np.ndarray, filters: Filters, items: np.ndarray, scores: np.ndarray
 ) -> None:
     indptr, indices = matrix
-    (excluded_indptr, excluded), ranks, floor = filters
-    excluded_for = np.full(len(ranks), -1, np.int32)
+    excluded, ranks, floor = filters
     for query in range(len(items)):
-        excluded_for[excluded[excluded_indptr[query] : excluded_indptr[query + 1]]] = query
         top_items = items[query]
         top_scores = scores[query]
         for index in range(indptr[query], indptr[query + 1]):
             item = indices[index]
-            if values[index] > floor and ranks[item] >= 0 and excluded_for[item] != query:
-                _insert(item, values[index], ranks, top_items, top_scores)
+            value = values[index]
+            is_high = value >= top_scores[-1] and value > floor
+            if is_high and is_ranked(ranks, item) and not is_excluded(excluded, query, item):
+                _insert(item, value, ranks, top_items, top_scores)
 
 
 @kernel
 def _top_k_dense(
     values: np.ndarray, first_item: int, filters: Filters, items: np.ndarray, scores: np.ndarray
 ) -> None:
-    (excluded_indptr, excluded), ranks, floor = filters
-    excluded_for = np.full(len(ranks), -1, np.int32)
+    excluded, ranks, floor = filters
     for query in range(len(items)):
-        excluded_for[excluded[excluded_indptr[query] : excluded_indptr[query + 1]]] = query
         top_items = items[query]
         top_scores = scores[query]
         for column, value in enumerate(values[query]):
             item = first_item + column
-            if value >= top_scores[-1] and value > floor and excluded_for[item] != query:
+            if value >= top_scores[-1] and value > floor and not is_excluded(excluded, query, item):
                 _insert(item, value, ranks, top_items, top_scores)
 
 
 @kernel
-def _fill(items: np.ndarray, excluded: Pattern, popular_items: np.ndarray, n_nodes: int) -> None:
-    indptr, indices = excluded
-    excluded_for = np.full(n_nodes, -1, np.int32)
+def _fill(items: np.ndarray, excluded: Pattern, popular_items: np.ndarray) -> None:
     for query in range(len(items)):
-        length = (items[query] >= 0).sum()
-        excluded_for[items[query, :length]] = query
-        excluded_for[indices[indptr[query] : indptr[query + 1]]] = query
+        length = n_ranked = (items[query] >= 0).sum()
         for item in popular_items:
             if length == items.shape[1]:
                 break
-            if excluded_for[item] != query:
+            if item not in items[query, :n_ranked] and not is_excluded(excluded, query, item):
                 items[query, length] = item
                 length += 1
 
 
 class Scorer(ABC):
     """Retrieves candidate items for q queries, and scores any pair, in a graph of n nodes."""
+
+    # The dimension of the node vectors that `extended` needs from the estimator.
+    width = 0
 
     @abstractmethod
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
@@ -154,6 +184,13 @@ class Scorer(ABC):
             lists.append(top_k(candidates, batch, catalogue, k))
         return concatenate_lists(lists, k)
 
+    def extended(self, extension: Extension, vectors: np.ndarray) -> "Scorer":
+        """Return a scorer of links that also takes a request's nodes, and retrieves stored ones.
+
+        `vectors` are the estimator's outputs for the first of those nodes, if `width` is above 0.
+        """
+        raise NotImplementedError
+
 
 class ConstantScorer(Scorer):
     """A scorer with no candidates and equal scores, whose lists are the most popular items."""
@@ -163,6 +200,9 @@ class ConstantScorer(Scorer):
 
     def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
         return np.zeros(pairs.nnz, np.float32)
+
+    def extended(self, extension: Extension, vectors: np.ndarray) -> Scorer:
+        return self
 
 
 def query_batches(n_queries: int) -> list[slice]:
@@ -176,23 +216,33 @@ def top_lists(scorer: Scorer, queries: Queries, catalogue: Catalogue, k: int) ->
     """
     k = min(k, len(catalogue.items))
     lists = empty_lists(queries.size, k)
-    rows = np.flatnonzero((queries.weights > 0).sum(axis=1))
+    rows = np.flatnonzero(queries.has_preference)
     lists.items[rows], lists.scores[rows] = scorer.best_items(queries.take(rows), catalogue, k)
     return fill_with_popular(lists, queries, catalogue)
 
 
-def pair_scores(scorer: Scorer, pairs: np.ndarray, n_nodes: int, symmetric: bool) -> np.ndarray:
-    """Score (k, 2) pairs of `n_nodes` nodes. A `symmetric` pair gets its two directions' mean."""
+def pair_scores(
+    scorer: Scorer, pairs: np.ndarray, n_nodes: int, symmetric: bool, n_stored: int | None = None
+) -> np.ndarray:
+    """Score (k, 2) pairs of `n_nodes` nodes. A `symmetric` pair gets its two directions' mean.
+
+    A target from `n_stored` on is in an `Extension`. It changes what its query sees, so its pair is
+    a query of its own.
+    """
     if symmetric:
-        two_way = pair_scores(scorer, np.r_[pairs, pairs[:, ::-1]], n_nodes, symmetric=False)
+        two_way = pair_scores(scorer, np.r_[pairs, pairs[:, ::-1]], n_nodes, False, n_stored)
         return two_way.reshape(2, -1).mean(axis=0)
     keys = pairs[:, 0].astype(np.int64) * n_nodes + pairs[:, 1]
     keys, inverse = np.unique(keys, return_inverse=True)
-    sources, rows = np.unique(keys // n_nodes, return_inverse=True)
-    pair_matrix = binary_matrix(np.column_stack([rows, keys % n_nodes]), (len(sources), n_nodes))
-    queries = node_queries(sources, n_nodes)
-    scores = [
-        scorer.scores(queries.take(chunk), pair_matrix[chunk])
-        for chunk in query_batches(len(sources))
-    ]
-    return np.concatenate([np.empty(0, np.float32), *scores])[inverse]
+    sources, targets = np.divmod(keys, n_nodes)
+    starts = np.flatnonzero((np.diff(sources, prepend=-1) > 0) | (targets >= (n_stored or n_nodes)))
+    indptr = np.append(starts, len(keys))
+    scores = [np.empty(0, np.float32)]
+    for chunk in query_batches(len(starts)):
+        offsets = indptr[chunk.start : chunk.stop + 1]
+        columns = targets[offsets[0] : offsets[-1]]
+        matrix = from_arrays(
+            (offsets - offsets[0], columns, np.ones(len(columns), np.float32)), n_nodes
+        )
+        scores.append(scorer.scores(node_queries(sources[starts[chunk]], n_nodes), matrix))
+    return np.concatenate(scores)[inverse]

@@ -1,34 +1,82 @@
-"""The predictor of ranked lists: of items for a user or an item, or of links for a node."""
+"""The predictor of the task `recommend`."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute
+import torch
+from scipy import sparse
 
+from ..data.dataset import Dataset
+from ..data.features import encode_rows, stack_features
+from ..data.keys import is_null_key
+from ..data.new_interactions import NewNodes, read_interactions
 from ..data.new_tables import NewTables
-from ..data.static import NewGraph
-from ..errors import GraphmillError, unknown
-from ..estimators.recommendations import Recommender, with_texts
-from ..graph.record import Nodes
-from ..io.arrays import TEXT
-from ..io.ids import index_of
+from ..data.numbering import NodeIndex
+from ..data.static import updated_texts
+from ..estimators.recommendations import ItemRecommender, list_table
+from ..graph.record import Events, Nodes
+from ..io.ids import NO_IDS, build_index
 from ..logs import get_logger
+from ..ranking.histories import joined_histories, stored_histories
+from ..ranking.new_items import ItemMixer, ItemScorer
+from ..storage.models import StoredModel
+from ..tasks.splits.pairs import predicted_relations
+from .list_requests import (
+    find_ids,
+    item_texts,
+    refuse_unknown_ids,
+    require_queries,
+    take_ids,
+    unknown_users,
+)
 from .predictor import Query, RawOutputs
 from .static import StaticPredictor
 
-SOURCE_END, ITEM_END = 0, 1
+NO_NODES = np.empty(0, np.int32)
 
 log = get_logger(__name__)
 
 
-class ListPredictor(StaticPredictor):
-    """Ranks items for a user or a query item, or candidate links for a node."""
+class NewRows(NamedTuple):
+    """A request's users, items and interactions, and the scorer and the `Nodes` of all items."""
 
-    @cached_property
-    def _recommender(self) -> Recommender:
-        return Recommender(self.restored)
+    users: NewNodes
+    items: NewNodes
+    rows: Events
+    scorer: ItemScorer
+    catalogue: Nodes
+
+
+class ListPredictor(StaticPredictor):
+    """Ranks items for a user or for a query item.
+
+    New rows, in a request or in an update, change their own users' queries and add items. They do
+    not change how the trained items relate, so the estimator stays on its training graph.
+    """
+
+    _has_cache = False
+
+    def __init__(self, stored: StoredModel, device: torch.device) -> None:
+        training_graph = stored.interactions and stored.interactions.training_graph
+        super().__init__(replace(stored, graph=training_graph or stored.graph), device)
+        self._stored = stored
+        self.graph = stored.graph
+        self._recommender = recommender = ItemRecommender(self.restored)
+        self._users, self._items = (self.graph.node_types[name] for name in recommender.types)
+        if self.restored.missing_graph and stored.index:
+            self._users = replace(self._users, ids=stored.index.endpoint_ids(0))
+            self._items = replace(self._items, ids=stored.index.endpoint_ids(1))
+        for nodes in (self._users, self._items):
+            build_index(nodes.ids)
+        types = self.graph.node_types
+        self._null_ids = {name: n.ids.filter(is_null_key(n.ids)) for name, n in types.items()}
+        trained_items = self.restored.graph.node_types[recommender.types[1]]
+        self._mixer = None if trained_items.encoding.stand_in else ItemMixer(trained_items.features)
+        # The first list computes all that the scorers derive lazily, before threads share them.
+        recommender.item_lists(np.zeros(1, int), 1, recommender.scorer)
 
     def outputs(self, new: NewTables, query: Query) -> RawOutputs:
         raise self._wrong_task("Use `recommend`.")
@@ -41,84 +89,118 @@ class ListPredictor(StaticPredictor):
         new: NewTables,
         show: Sequence[str],
     ) -> pa.Table:
-        if not (users or items or new.has_rows):
-            raise GraphmillError("Say what to recommend for, with `users` or `items`.")
+        require_queries(users, items, new)
         recommender = self._recommender
-        if recommender.ranks_links:  # a list must exclude the known links
-            self.restored.require_training_graph()
-        built = self._build(new.adding_unknown_nodes(), join=True).built if new.has_rows else None
-        if built:
-            recommender = Recommender(self.restored, built, recommender)
-        user_nodes = _nodes_of(recommender, SOURCE_END, users)
-        nodes = np.unique(np.r_[user_nodes, _item_nodes(recommender, items)])
-        if built and not len(nodes):
-            is_source = np.isin(np.arange(len(built.named)), recommender.ends[SOURCE_END])
-            in_new_tables = np.flatnonzero(built.listed | (built.named & is_source))
-            nodes = np.intersect1d(in_new_tables, recommender.query_nodes)
-        if built and not recommender.ranks_links:
-            _warn_of_featureless_items(recommender, built)
-        lists = recommender.lists(nodes, k)
-        if unknown_users := list(dict.fromkeys(np.array(users, object)[user_nodes < 0])):
-            lists = _with_popular_lists(lists, unknown_users)
-        return with_texts(
-            lists, _item_texts(recommender.items, show), recommender.ends[ITEM_END].start
+        user_type, item_type = recommender.types
+        request = self._read_request(new)
+        user_numbers = find_ids(users, self._users.ids, request.users.added_ids)
+        item_numbers = find_ids(items, self._items.ids, request.items.added_ids)
+        refuse_unknown_ids(items, item_numbers, item_type)
+        unknown_ids = unknown_users(users, user_numbers)
+        if not (users or items):
+            user_numbers = np.concatenate([request.users.listed, request.users.named])
+            item_numbers = request.items.listed
+        texts = item_texts(request.catalogue, show)
+
+        tables = {}
+        if len(item_numbers := np.unique(item_numbers)):
+            lists = recommender.item_lists(item_numbers, k, request.scorer)
+            ids = take_ids(item_numbers, self._items.ids, request.items.added_ids)
+            tables[item_type] = list_table(ids, item_type, lists, request.catalogue.ids, texts)
+        if len(user_numbers) or not tables:
+            user_numbers = np.unique(user_numbers[user_numbers >= 0])
+            ids = take_ids(user_numbers, self._users.ids, request.users.added_ids)
+            first = len(self._users) + len(request.users.added_ids)
+            user_numbers = np.concatenate([user_numbers, first + np.arange(len(unknown_ids))])
+            ids = pa.concat_arrays([ids, unknown_ids])
+            histories = self._histories(user_numbers, request.rows)
+            lists = recommender.history_lists(user_numbers, histories, k, request.scorer)
+            tables[user_type] = list_table(ids, user_type, lists, request.catalogue.ids, texts)
+        return pa.concat_tables([tables[name] for name in self.graph.node_types if name in tables])
+
+    def updated(self, new: NewTables) -> StoredModel:
+        self.restored.require_training_graph()
+        if not new.has_rows:
+            return self._stored
+        dataset = self._read(new.adding_unknown_nodes())
+        request = self._new_rows(
+            dataset, {name: n.ids for name, n in self.graph.node_types.items()}
         )
+        graph = self.builder.transform(dataset, self.graph).graph
+        n_added = len(self._items) + len(request.items.added_ids) - request.scorer.mixtures.shape[1]
+        users = np.arange(len(self._users) + len(request.users.added_ids))
+        rows = self._histories(users, request.rows)
+        interactions = replace(
+            self._recommender.interactions,
+            indptr=rows.sources.searchsorted(np.arange(len(users) + 1)),
+            indices=rows.destinations.astype(np.int32),
+            weights=rows.weights,
+            times=rows.times,
+            mixtures=_with_rows(request.scorer.mixtures, n_added),
+            training_graph=self.restored.graph,
+        )
+        return replace(self._stored, graph=graph, interactions=interactions)
 
+    def _histories(self, users: np.ndarray, new: Events) -> Events:
+        """Return the stored and the new rows of sorted users, whose positions are the sources."""
+        histories = stored_histories(self._recommender.interactions, users)
+        if not len(new := new.take(np.isin(new.sources, users))):
+            return histories
+        new = replace(new, sources=users.searchsorted(new.sources))
+        return joined_histories(histories, new, self._recommender.repeats)
 
-def _nodes_of(recommender: Recommender, end: int, ids: Sequence[str]) -> np.ndarray:
-    """Return the node numbers of ids among the `SOURCE_END` or the `ITEM_END`, or −1."""
-    span = recommender.ends[end]
-    stripped = pa.array([id.strip() for id in ids], TEXT)
-    indices = index_of(stripped, recommender.ids[span.start : span.stop])
-    return np.where(indices < 0, -1, span.start + indices)
+    def _read_request(self, new: NewTables) -> NewRows:
+        if new.has_rows:
+            self._check_join(True)
+            return self._new_rows(self._read(new.adding_unknown_nodes()), self._null_ids)
+        no_nodes = NewNodes(NO_IDS, NO_NODES, NO_NODES)
+        no_rows = Events(NO_NODES, NO_NODES)
+        return NewRows(no_nodes, no_nodes, no_rows, self._recommender.scorer, self._items)
 
-
-def _item_nodes(recommender: Recommender, ids: Sequence[str]) -> np.ndarray:
-    """Return the node numbers of the items to make lists for, refusing any that is unknown."""
-    end = SOURCE_END if recommender.ranks_links else ITEM_END
-    nodes = _nodes_of(recommender, end, ids)
-    for id in np.array(ids, object)[nodes < 0]:
-        name = recommender.types[end]
-        if recommender.ranks_links and _nodes_of(recommender, ITEM_END, [id])[0] >= 0:
-            raise GraphmillError(
-                f"{id!r} is a {recommender.types[ITEM_END]}. Only a {name} has a list."
+    def _new_rows(self, dataset: Dataset, base_ids: Mapping[str, pa.Array]) -> NewRows:
+        scorer, catalogue = self._recommender.scorer, self._items
+        relations = predicted_relations(
+            self.graph, self._stored.metadata.task.settings.get("relation")
+        )
+        nodes, rows = read_interactions(self.graph, relations, dataset, base_ids)
+        users, items = (nodes[name] for name in self._recommender.types)
+        if len(items.listed):
+            scorer, catalogue = self._with_listed_items(dataset, items)
+        if len(ignored := np.setdiff1d(items.named[items.named >= len(self._items)], items.listed)):
+            log.warning(
+                "%d of the items, such as %r, are not in the training graph, and are ignored. Give "
+                "their features with `nodes`.",
+                len(ignored),
+                items.added_ids[ignored[0] - len(self._items)].as_py(),
             )
-        raise GraphmillError(
-            f"The model knows no {name} with the id {id!r}. For a new one, give its row with "
-            "`nodes`, or its edges with `edges`."
-        )
-    return nodes
+        return NewRows(users, items, rows, scorer, catalogue)
+
+    def _with_listed_items(self, dataset: Dataset, items: NewNodes) -> tuple[ItemScorer, Nodes]:
+        """Give the listed items their texts, and those that were not trained their mixtures."""
+        tables = [data for data in dataset.nodes if data.type == self._recommender.types[1]]
+        ids = pa.concat_arrays([self._items.ids, items.added_ids])
+        rows = np.full(len(ids), -1)
+        rows[items.listed] = np.arange(len(items.listed))
+        texts = self._items.texts and updated_texts(self._items.texts, tables, NodeIndex(ids, rows))
+        scorer = self._recommender.scorer
+        n_trained = scorer.mixtures.shape[1]
+        if self._mixer and (is_listed := rows[n_trained:] >= 0).any():
+            parts = [encode_rows(data.table, self._items.encoding, data.matrix) for data in tables]
+            listed = self._mixer.mixtures(
+                stack_features(parts, axis=0)[rows[n_trained:][is_listed]]
+            )
+            both = sparse.vstack(
+                [_with_rows(scorer.mixtures, len(is_listed)), listed], format="csr"
+            )
+            order = np.where(
+                is_listed, len(is_listed) + is_listed.cumsum() - 1, np.arange(len(is_listed))
+            )
+            scorer = scorer.with_mixtures(both[order])
+        return scorer, replace(self._items, ids=ids, texts=texts)
 
 
-def _with_popular_lists(lists: pa.Table, users: list[str]) -> pa.Table:
-    """Give each unknown user a copy of the list without an id, which has the most popular items."""
-    log.warning("The model knows nothing of %s. The list is of the most popular.", ", ".join(users))
-    popular = lists.filter(compute.field("id").is_null())
-    copies = [popular.set_column(0, "id", pa.array([id] * len(popular), TEXT)) for id in users]
-    return pa.concat_tables([lists.filter(compute.field("id").is_valid()), *copies])
-
-
-def _warn_of_featureless_items(recommender: Recommender, built: NewGraph) -> None:
-    items = np.intersect1d(np.flatnonzero(~built.known & ~built.listed), recommender.ends[ITEM_END])
-    if len(items):
-        log.warning(
-            "%d of the items, such as %r, are not in the training graph, and are ignored. Give "
-            "their features with `nodes`.",
-            len(items),
-            recommender.ids[items[0]].as_py(),
-        )
-
-
-def _item_texts(items: Nodes, show: Sequence[str]) -> pa.Table | None:
-    """Select the items' columns that the study or the request shows in a list."""
-    stored = items.texts.column_names if items.texts else []
-    for name in (name for name in show if name not in stored):
-        problem = (
-            unknown("column", name, stored) if stored else f"the model has no column {name!r}."
-        )
-        raise GraphmillError(
-            f"`show`: {problem} To keep a column that is not a feature, list it in the study under "
-            "the key show of the items' table, and run the study again."
-        )
-    names = list(dict.fromkeys([*items.shown, *show]))
-    return items.texts.select(names) if items.texts and names else None
+def _with_rows(matrix: sparse.csr_array, n_rows: int) -> sparse.csr_array:
+    """Append empty rows to a matrix until it has `n_rows`."""
+    matrix = matrix.copy()
+    matrix.resize(n_rows, matrix.shape[1])
+    return matrix

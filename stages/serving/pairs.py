@@ -12,6 +12,7 @@ from ..logs import get_logger
 from ..sampling.degrees import degrees_of
 from ..storage.models import EmbeddingIndex, StoredModel
 from ..tasks.pairs import pair_outputs
+from .local import LocalGraph
 from .predictor import Query, RawOutputs
 from .static import StaticPredictor, refuse_time
 
@@ -72,13 +73,19 @@ class PairPredictor(StaticPredictor):
         required_ids = dict.fromkeys(types, NO_IDS)
         for name, column in endpoints:
             required_ids[name] = pa.concat_arrays([required_ids[name], column.distinct])
-        local = self._build(new, join, required_ids)
+        local = self._build(new, join, required_ids, [] if self.task.ranks else None)
         built, graph = local.built, local.built.graph
         indices = [lookup(column, graph.node_types[name].ids) for name, column in endpoints]
         numbers = np.column_stack(indices) + [graph.span(name).start for name in types]
         if new.options.unknown_nodes == "refuse":
             _refuse_unknown(pairs, built.isolated[numbers], types)
-        nodes = np.unique(numbers)
+        return *self._score_pairs(local, numbers, pairs.features), built.isolated[numbers]
+
+    def _score_pairs(
+        self, local: LocalGraph, numbers: np.ndarray, features: np.ndarray | None
+    ) -> tuple[torch.Tensor, np.ndarray]:
+        """Return the outputs and the degrees of (k, 2) pairs of a local graph's nodes."""
+        graph, nodes = local.built.graph, np.unique(numbers)
         if self.task.ranks and not self.restored.estimator.uses_only_endpoint_vectors:
             nodes = np.arange(len(graph.types))
         symmetric = graph.relations[str(self.restored.metadata.relation)].symmetric
@@ -90,8 +97,8 @@ class PairPredictor(StaticPredictor):
             view = self.restored.view(graph)
             outputs, degrees = self.restored.predict_on(view, nodes), degrees_of(view, nodes)
         rows = nodes.searchsorted(numbers)
-        values = pair_outputs(outputs, rows, pairs.features, symmetric)
-        return values, degrees[rows].min(axis=1), built.isolated[numbers]
+        values = pair_outputs(outputs, rows, features, symmetric)
+        return values, degrees[rows].min(axis=1)
 
 
 def _refuse_unknown(pairs: Pairs, is_unknown: np.ndarray, types: list[str]) -> None:

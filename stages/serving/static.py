@@ -32,14 +32,12 @@ log = get_logger(__name__)
 class StaticPredictor(Predictor):
     """The base of the predictors whose graph has no per-example timestamps."""
 
+    _has_cache = True
+
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
         super().__init__(stored, device)
         self.builder = StaticGraphBuilder(self.graph)
         self.local = LocalModel(self.restored, self._has_cache)
-
-    @property
-    def _has_cache(self) -> bool:
-        return not self.task.ranks
 
     def updated(self, new: NewTables) -> StoredModel:
         return recomputed(self._with_rows(new), self.device)

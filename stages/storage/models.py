@@ -23,6 +23,7 @@ from .arrays import (
 )
 from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, write_artifact
 from .graphs import GraphMetadata, deserialise_graph, serialise_graph
+from .interactions import Interactions, deserialise_interactions, serialise_interactions
 from .migration import upgrade_model
 from .summaries import Importance
 from .training_record import TrainingRecord, TrainingSummary
@@ -35,7 +36,7 @@ class EmbeddingIndex:
     ranges:  the index ranges of the predicted relation's source and target nodes
     types:   the names of those two node types
     vectors: (n, width) embeddings. Without these or `factors`, the estimator scores pairs itself.
-    history: (m, 2) user-item pairs, sorted by user and time; empty except for a recommender
+    history: (m, 2) user-item pairs by user and time, in a recommender without `interactions`
     factors: matrices whose product is the score matrix, for a format-1 model without its graph
     """
 
@@ -120,6 +121,7 @@ class StoredModel:
     seen_examples: the examples that the model was trained on and their labels, to detect leakage
     cache:         the states and outputs of the stored nodes, which follow from the other fields
     training:      what `evaluate` compares with, which files of earlier formats lack
+    interactions:  a recommender's rows by user. A file of an older format has only `index.history`.
     """
 
     metadata: ModelMetadata
@@ -133,6 +135,7 @@ class StoredModel:
     seen_examples: Arrays = field(default_factory=dict)
     cache: Arrays = field(default_factory=dict)
     training: TrainingRecord | None = None
+    interactions: Interactions | None = None
 
     @property
     def network(self) -> Arrays:
@@ -163,6 +166,9 @@ def write_model(path: str | Path, model: StoredModel) -> None:
         arrays |= add_prefix("training/examples", training.examples)
         arrays |= add_prefix("training/samples", training.samples)
         metadata["training"] = training.summary.model_dump(mode="json")
+    if model.interactions:
+        interaction_arrays, metadata["interactions"] = serialise_interactions(model.interactions)
+        arrays |= add_prefix("interactions", interaction_arrays)
     if results := model.results:
         arrays["results/leaderboard"] = table_bytes(results.leaderboard)
         arrays["results/predictions"] = table_bytes(results.predictions)
@@ -181,6 +187,7 @@ def read_model(path: str | Path) -> StoredModel:
         arrays, metadata = upgrade_model(artifact)
         graph_metadata = GraphMetadata.model_validate(metadata["graph"])
         results = select_group("results", arrays)
+        interactions = select_group("interactions", arrays)
         return StoredModel(
             ModelMetadata.model_validate(metadata),
             deserialise_graph(select_group("graph", arrays), graph_metadata),
@@ -193,6 +200,9 @@ def read_model(path: str | Path) -> StoredModel:
             select_group("learned", arrays),
             select_group("cache", arrays),
             training=_read_training(arrays, metadata) if "training" in metadata else None,
+            interactions=deserialise_interactions(interactions, metadata["interactions"])
+            if interactions
+            else None,
         )
 
 

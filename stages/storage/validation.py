@@ -145,13 +145,28 @@ def _check_model(arrays: Arrays, metadata: Metadata) -> None:
     for name in (name for name in arrays if name.endswith("ids/offsets")):
         _check_texts(arrays, name.removesuffix("offsets"), len(arrays[name]) - 1)
     if isinstance(metadata["graph"], Mapping):  # format 1 has a path here
-        group = "graph/"
-        graph = {name[len(group) :]: a for name, a in arrays.items() if name.startswith(group)}
-        _check_graph(graph, metadata["graph"])
+        _check_graph(_select("graph/", arrays), metadata["graph"])
+    if metadata.get("interactions"):
+        _check_interactions(_select("interactions/", arrays), metadata)
     if metadata.get("served"):
         _check_range(arrays, "served/history", 0, len(arrays["served/ids/offsets"]) - 1)
         for index, n_cols in enumerate(metadata["served"]["columns"]):
             _check_matrix(arrays, f"served/factors/{index}/", None, n_cols)
+
+
+def _check_interactions(arrays: Arrays, metadata: Metadata) -> None:
+    counts = {nodes["name"]: nodes["count"] for nodes in metadata["graph"]["node_types"]}
+    n_users, n_items = (counts[name] for name in metadata["served"]["types"])
+    n_trained = len(range(*metadata["served"]["ends"][1]))
+    _check_csr(arrays, "", n_users, n_items)
+    _check_rows(arrays, "popularity", n_trained)
+    _check_matrix(arrays, "mixtures/", n_items - n_trained, n_trained)
+    if graph := metadata["interactions"]["graph"]:
+        _check_graph(_select("graph/", arrays), graph)
+
+
+def _select(group: str, arrays: Arrays) -> Arrays:
+    return {name[len(group) :]: array for name, array in arrays.items() if name.startswith(group)}
 
 
 def _check_transform(arrays: Arrays, metadata: Metadata) -> None:

@@ -21,7 +21,8 @@ class HistoryTask(BaseTask):
     def preferences(self, mask: np.ndarray) -> sparse.csr_array:
         """Return the (n, n) user–item preferences, from the pairs that the mask selects."""
         weights = None if self.split.weights is None else self.split.weights[mask]
-        return preferences(self.pairs[mask], weights, self.input.settings.liked, self.n_nodes)
+        shape = self.n_nodes, self.n_nodes
+        return preferences(self.pairs[mask], weights, self.input.settings.liked, shape)
 
     def history(self) -> np.ndarray:
         return self.pairs if self.split.history is None else self.split.history

@@ -194,6 +194,6 @@ def test_metrics_match_their_definitions():
 def test_the_last_rating_counts_and_other_weights_add():
     pairs = np.array([[0, 1], [0, 2], [0, 1]])
     weights = np.array([5, 3, 1], np.float32)
-    assert_close(preferences(pairs, weights, 4, 3).toarray()[0], [0, -0.5, 0.5])
-    assert_close(preferences(pairs, weights, None, 3).toarray()[0], [0, np.log2(7), 2])
-    assert_close(preferences(pairs, None, None, 3).toarray()[0], [0, np.log2(3), 1])
+    assert_close(preferences(pairs, weights, 4, (3, 3)).toarray()[0], [0, -0.5, 0.5])
+    assert_close(preferences(pairs, weights, None, (3, 3)).toarray()[0], [0, np.log2(7), 2])
+    assert_close(preferences(pairs, None, None, (3, 3)).toarray()[0], [0, np.log2(3), 1])

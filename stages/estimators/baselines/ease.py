@@ -24,6 +24,8 @@ from ...tasks.base import Outputs
 from ..cost import Allotment, Profile
 from .collaborative import Collaborative
 
+MAX_PRECOMPUTED_VALUES = 2**26
+
 
 class Settings(EstimatorSettings):
     penalties: list[PositiveFloat] = Field(
@@ -74,12 +76,17 @@ class Estimator(Collaborative):
         pairs = np.column_stack([items.start + modelled_items, np.arange(len(modelled_items))])
         left = binary_matrix(pairs, (view.edges.n_nodes, len(modelled_items)))
         right = sparse.diags_array(1 / arrays["diagonal"]) @ left.T
+        core = arrays["core"]
         if "items" not in arrays:
             parts = arrays["x/data"], arrays["x/indices"], arrays["x/indptr"]
             x = sparse.csr_array(parts, tuple(map(len, self.ends)), copy=True)
-            left = left @ x.T
+            if len(items) * len(core) <= MAX_PRECOMPUTED_VALUES:
+                # A query then sums a row for each of its items, and not for each of their users.
+                core = x.T.tocsr() @ core
+            else:
+                left = left @ x.T
             right = x @ right
-        scorer = ProductScorer([left, arrays["core"], sparse.csr_array(right)])
+        scorer = ProductScorer([left, core, right])
         return Outputs(torch.empty(len(nodes), 0), scorer=scorer)
 
 

@@ -4,26 +4,25 @@ from abc import abstractmethod
 
 import numpy as np
 import torch
-from scipy import sparse
 
 from ...graph.view import View
-from ...ranking.products import ProductScorer
+from ...ranking.path_counts import PathCountScorer
+from ...ranking.scorer import Scorer
 from ...tasks.base import BaseTask, Outputs
 from ..base import BaseEstimator, State
 
 
 class Heuristic(BaseEstimator):
-    scorer_class = ProductScorer
+    is_local = True
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         """There is nothing to learn."""
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        return Outputs(torch.empty(len(nodes), 0), scorer=self.scorer_class(self.factors(view)))
+        return Outputs(torch.empty(len(nodes), 0), scorer=None if view.halo else self.scorer(view))
 
     @abstractmethod
-    def factors(self, view: View) -> list[sparse.csr_array]:
-        """Return matrices whose (n, n) product holds the score of each pair."""
+    def scorer(self, view: View) -> Scorer: ...
 
 
 class PathCount(Heuristic):
@@ -41,7 +40,7 @@ class PathCount(Heuristic):
         source_range, target_range = task.metadata.ends
         self.state = State(metadata={"hops": 2 if source_range == target_range else 3})
 
-    def factors(self, view: View) -> list[sparse.csr_array]:
-        neighbours = view.edges.neighbours
-        weighted_edges = sparse.diags_array(self.node_weights(neighbours.sum(axis=1))) @ neighbours
-        return [neighbours, *[weighted_edges] * (self.state.metadata["hops"] - 1)]
+    def scorer(self, view: View) -> Scorer:
+        return PathCountScorer(
+            view.edges.neighbours, self.node_weights, self.state.metadata["hops"]
+        )

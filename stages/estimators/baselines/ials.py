@@ -65,11 +65,14 @@ class Estimator(Collaborative):
             yield {"users": users, "items": items}
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        vectors = np.zeros((view.edges.n_nodes, self.settings.embedding), np.float32)
-        users, items = self.ends
-        vectors[items.start : items.stop] = self.state.arrays["items"]
-        scorer = FoldingIn(vectors.copy(), self.settings.confidence, self.state.metadata["penalty"])
-        vectors[users.start : users.stop] = self.state.arrays["users"]
+        arrays, settings = self.state.arrays, self.settings
+        shape = view.edges.n_nodes, settings.embedding
+        item_vectors, vectors = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+        users, items = (slice(end.start, end.stop) for end in self.ends)
+        item_vectors[items] = vectors[items] = arrays["items"]
+        vectors[users] = arrays["users"]
+        gram = _gram(arrays["items"], self.state.metadata["penalty"])
+        scorer = FoldingIn(item_vectors, gram, settings.confidence)
         return Outputs(torch.from_numpy(vectors[nodes]), scorer=scorer)
 
 
@@ -78,9 +81,9 @@ class FoldingIn(EmbeddingScorer):
 
     floor = 0.0
 
-    def __init__(self, vectors: np.ndarray, confidence: float, penalty: float) -> None:
+    def __init__(self, vectors: np.ndarray, gram: np.ndarray, confidence: float) -> None:
         super().__init__(vectors)
-        self._loss = _gram(vectors, penalty), confidence
+        self._loss = gram, confidence
 
     def embed_queries(self, queries: Queries) -> np.ndarray:
         factors = np.zeros((queries.size, self.vectors.shape[1]), np.float32)

@@ -1,9 +1,9 @@
 """Item-kNN: the cosine similarity between two items' sets of users (Deshpande and Karypis 2004)."""
 
-from scipy import sparse
 
 from ...graph.scaling import scaled_rows
 from ...graph.view import View
+from ...ranking.products import ProductScorer
 from ...settings.model import EstimatorSettings
 from .heuristic import Heuristic
 
@@ -13,6 +13,6 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(Heuristic):
-    def factors(self, view: View) -> list[sparse.csr_array]:
+    def scorer(self, view: View) -> ProductScorer:
         unit_rows = scaled_rows(view.edges.neighbours, 0.5)
-        return [unit_rows, unit_rows.T.tocsr()]
+        return ProductScorer([unit_rows, unit_rows.T])

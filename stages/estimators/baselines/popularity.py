@@ -1,7 +1,6 @@
 """Popularity: every query ranks the items by their degree."""
 
 import numpy as np
-from scipy import sparse
 
 from ...graph.view import View
 from ...ranking.products import PopularityScorer
@@ -16,16 +15,11 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(Heuristic):
-    """Scores a pair (u, v) by the degree d(v) or, if it is undirected, by d(u) d(v)."""
-
-    scorer_class = PopularityScorer
-
     def fit(self, task: BaseTask, evaluation: View) -> None:
         source_range, target_range = task.metadata.ends
         symmetric = task.metadata.symmetric and source_range == target_range
         self.state = State(metadata={"symmetric": symmetric})
 
-    def factors(self, view: View) -> list[sparse.csr_array]:
-        degrees = view.edges.neighbours.sum(axis=0)
-        source_factor = degrees if self.state.metadata.get("symmetric") else np.ones_like(degrees)
-        return [sparse.csr_array(source_factor[:, None]), sparse.csr_array(degrees[None])]
+    def scorer(self, view: View) -> PopularityScorer:
+        degrees = np.diff(view.edges.neighbours.indptr)
+        return PopularityScorer(degrees, self.state.metadata.get("symmetric", False))

@@ -1,9 +1,9 @@
 """The exact probability that an item-user-item random walk from one item ends at the other."""
 
-from scipy import sparse
 
 from ...graph.scaling import scaled_rows
 from ...graph.view import View
+from ...ranking.products import ProductScorer
 from ...settings.model import EstimatorSettings
 from .heuristic import Heuristic
 
@@ -13,5 +13,5 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(Heuristic):
-    def factors(self, view: View) -> list[sparse.csr_array]:
-        return [scaled_rows(view.edges.to_scipy(), 1)] * 2
+    def scorer(self, view: View) -> ProductScorer:
+        return ProductScorer([scaled_rows(view.edges.to_scipy(), 1)] * 2)

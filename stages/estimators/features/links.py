@@ -1,12 +1,4 @@
-"""The candidates for a link, and the features on which boosted trees rerank them.
-
-A source's candidates are the nodes on short paths from it, the most similar, and the most popular.
-The columns are:
-
-    paths       the path counts of `ranking.paths`; some also relative to the target's degree,
-                or to the source's maximum
-    endpoints   the degrees of both nodes, and a few of their dense features
-    similarity  cosines between their features, also after one and two hops of propagation
+"""The examples from which boosted trees learn to rerank links, and the scorer that applies them.
 
 Training uses folds of the training links. A fold is removed from the graph, and the candidates of
 its sources are labelled by whether they are in it. So a link never leaks into its own features.
@@ -23,38 +15,28 @@ import torch
 from scipy import sparse
 
 from ...graph.pairs import isin_sorted, pair_keys
-from ...graph.record import Adjacency, FeatureMatrix, Role
-from ...graph.relations import to_undirected
-from ...graph.scaling import l2_normalise
+from ...graph.record import Adjacency, Role
 from ...graph.view import View
-from ...ranking import paths
 from ...ranking.evaluation import EvaluationQueries
-from ...ranking.products import ProductScorer
+from ...ranking.extension import Extension
 from ...ranking.queries import Catalogue, Queries, binary_matrix, row_indices
-from ...ranking.scorer import ConstantScorer, Scorer, query_batches, top_lists
+from ...ranking.scorer import Scorer, query_batches
 from ...storage.artifact import Arrays
 from ...tasks.base import BaseTask, Outputs
 from ...tasks.link import Task as LinkTask
 from ...transforms.compression import (
     MIN_NONZEROS,
-    Compression,
     column_nonzeros,
     dense_columns,
     fit_compression,
     fitting_rows,
 )
-from ...transforms.graph_features import Neighbourhoods
 from ...transforms.relevance import SAMPLE_SIZE, relevance
 from ..boosting import Examples
 from .base import Featuriser, RowModel
+from .pair_features import NodeContents, PairFeatures, idf_weighted
 
 MAX_DENSE_COLUMNS = 8
-N_POPULAR = 5
-# With more items than this, retrieval by similarity takes too long.
-MAX_COMPARED_ITEMS = 50_000
-# The path features that are also divided by the target's degree, and by the source's maximum.
-BY_DEGREE = [paths.RESOURCE, paths.SIMILARITY, paths.WALK_3, paths.SIMILARITY_3, paths.WALK_4]
-BY_MAXIMUM = [paths.COMMON, *BY_DEGREE]
 N_FOLDS = 10
 # Only the latest periods are used, because earlier ones resemble the future less.
 N_TIMED_FOLDS = 4
@@ -80,7 +62,7 @@ def fit_feature_projection(task: BaseTask, width: int) -> tuple[Arrays, list[str
     # As in TF-IDF, a shared feature counts more if it is rare.
     rarity = is_usable * np.log(1 + rows.shape[0] / np.maximum(n_nonzeros, 1))
     arrays = {"rarity": rarity.astype(np.float32)}
-    weighted_view = View(view.edges, _idf_weighted(view.features, arrays["rarity"]), view.visible)
+    weighted_view = View(view.edges, idf_weighted(view.features, arrays["rarity"]), view.visible)
     dense_ids = np.flatnonzero(is_usable & (n_nonzeros > 0.9 * rows.shape[0]))
     cut = []
     if (n_dense := len(dense_ids)) > MAX_DENSE_COLUMNS:
@@ -107,77 +89,6 @@ def _relevant_to_links(task: BaseTask, columns: np.ndarray) -> np.ndarray:
     return np.argsort(-relevances, kind="stable")[:MAX_DENSE_COLUMNS]
 
 
-class NodeContents:
-    """The nodes' features in the forms that `PairFeatures` reads, which all folds share."""
-
-    def __init__(self, features: FeatureMatrix, arrays: Arrays) -> None:
-        self.weighted = _idf_weighted(features, arrays["rarity"])
-        projected = Compression(arrays["kept"], arrays["basis"])(self.weighted)
-        self.projected = projected - projected.mean(axis=0)
-        self.dense = dense_columns(features, arrays["numbers"])
-
-
-class PairFeatures:
-    """Candidates and features on one graph. Paths retrieve about `n_candidates` per source."""
-
-    def __init__(self, edges: Adjacency, contents: NodeContents | None, n_candidates: int) -> None:
-        self._n_candidates = n_candidates
-        self._paths = paths.Paths(edges)
-        self._degrees = self._paths.degrees.astype(np.float32)
-        node_columns = [self._degrees[:, None]]
-        if edges.directed:
-            node_columns.append(np.diff(edges.indptr)[:, None])
-        self._similarities = []
-        if contents:
-            node_columns.append(contents.dense)
-            graph = Neighbourhoods(to_undirected(edges))
-            x = contents.projected
-            one_hop = graph.gcn_propagate(x)
-            two_hops = graph.gcn_propagate(one_hop + x) + one_hop + x
-            x, one_hop, two_hops = map(l2_normalise, (x, one_hop, two_hops))
-            pairs = [(contents.weighted, contents.weighted), (two_hops, two_hops), (one_hop, x)]
-            pairs += [(x, one_hop), (x, x), (one_hop, one_hop)]
-            self._similarities = [ProductScorer([left, right.T]) for left, right in pairs]
-        self._node_columns = np.hstack(node_columns, dtype=np.float32)
-
-    def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
-        n_nodes = len(self._degrees)
-        n_candidates = max(self._n_candidates, k)
-        candidates = self._paths.candidates(queries, catalogue, n_candidates)
-        candidates += top_lists(ConstantScorer(), queries, catalogue, N_POPULAR).as_matrix(n_nodes)
-        if len(catalogue.items) <= MAX_COMPARED_ITEMS:
-            for similarity in self._similarities[1:3]:
-                candidates += similarity.best_items(
-                    queries, catalogue, 1 + n_candidates // 3
-                ).as_matrix(n_nodes)
-        return candidates
-
-    def rows(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
-        """Compute a float32 row for each non-zero of the (queries, n) matrix `pairs`."""
-        sums, maxima = self._paths.columns(queries.nodes, pairs)
-        rows = row_indices(pairs)
-        u = self._node_columns[queries.nodes[rows]]
-        v = self._node_columns[pairs.indices]
-        # Column 0 of u and v is the degree, so the ratios are the Jaccard and overlap indices.
-        common = sums[:, [paths.COMMON]]
-        columns = [
-            sums,
-            common / (u[:, :1] + v[:, :1] - common).clip(1),
-            common / np.minimum(u[:, :1], v[:, :1]).clip(1),
-            sums[:, BY_DEGREE] / v[:, :1].clip(1),
-            sums[:, BY_MAXIMUM] / maxima[:, BY_MAXIMUM].clip(1e-12)[rows],
-            u,
-            v,
-            v - u,
-            *(similarity.scores(queries, pairs)[:, None] for similarity in self._similarities),
-        ]
-        return np.hstack(columns, dtype=np.float32)
-
-
-def _idf_weighted(features: FeatureMatrix, rarity: np.ndarray) -> FeatureMatrix:
-    return l2_normalise(features @ sparse.diags_array(rarity))
-
-
 class LinkFeaturiser(Featuriser):
     def examples(self, task: BaseTask, evaluation: View | None, seed: int) -> Iterator[Examples]:
         view = task.input.view
@@ -198,6 +109,8 @@ class LinkFeaturiser(Featuriser):
             yield _concatenate(_sample_pairs(features, query_set, limit // 3, rng))
 
     def outputs(self, view: View, nodes: np.ndarray, model: RowModel) -> Outputs:
+        if view.halo:
+            return Outputs(torch.empty(len(nodes), 0))
         features = PairFeatures(view.edges, self._contents(view), self.settings.candidates)
         return Outputs(torch.empty(len(nodes), 0), scorer=TreeScorer(features, model))
 
@@ -219,6 +132,9 @@ class TreeScorer(Scorer):
         if not pairs.nnz:
             return np.empty(0, np.float32)
         return self.model(self.features.rows(queries, pairs))[:, 0].numpy()
+
+    def extended(self, extension: Extension, vectors: np.ndarray) -> Scorer:
+        return TreeScorer(self.features.extended(extension), self.model)
 
 
 def _folds(task: LinkTask, seed: int) -> Iterator[tuple[Adjacency, EvaluationQueries]]:

@@ -110,12 +110,14 @@ def shared_columns(
 
     Each column of the shorter row is found in the longer by binary search, so hubs cost little.
     """
-    lengths = indptr[1:] - indptr[:-1]
-    columns = np.empty(np.minimum(lengths[pairs[:, 0]], lengths[pairs[:, 1]]).sum(), np.int32)
+    n_columns = 0
+    for u, v in pairs:
+        n_columns += min(indptr[u + 1] - indptr[u], indptr[v + 1] - indptr[v])
+    columns = np.empty(n_columns, np.int32)
     starts = np.zeros(len(pairs) + 1, np.int64)
     n_shared = 0
     for pair, (u, v) in enumerate(pairs):
-        if lengths[u] > lengths[v]:
+        if indptr[u + 1] - indptr[u] > indptr[v + 1] - indptr[v]:
             u, v = v, u
         longer_row = indices[indptr[v] : indptr[v + 1]]
         for column in indices[indptr[u] : indptr[u + 1]]:
