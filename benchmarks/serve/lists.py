@@ -126,7 +126,9 @@ def start_seconds(code: str) -> float:
 def measure(task: str, size: int, torch_seconds: float) -> list[dict]:
     path = trained(task, size)
     argument = "users" if task == "recommend" else "items"
-    start = start_seconds(f"import graphmill; graphmill.load({str(path)!r}).recommend({argument}=[1])")
+    start = start_seconds(
+        f"import graphmill; graphmill.load({str(path)!r}).recommend({argument}=[1])"
+    )
     graphmill.load(path)  # so that the imports and the compiled kernels are not traced
     tracemalloc.start()
     model = graphmill.load(path)

@@ -74,7 +74,10 @@ class TestItemLists:
         cosines = x.T @ x / np.sqrt(np.outer(x.sum(0), x.sum(0)))
         history = counts(pd.concat([LOG, LATER]).query("user == @user"))
         expected = np.log2(1 + history) @ cosines
-        for lists in (knn.recommend([user], edges=LATER), knn.update(edges=LATER).recommend([user])):
+        for lists in (
+            knn.recommend([user], edges=LATER),
+            knn.update(edges=LATER).recommend([user]),
+        ):
             np.testing.assert_allclose(lists.score, expected[lists["item"]], rtol=1e-5)
             best = np.sort(expected[history == 0])[::-1][:10]
             np.testing.assert_allclose(lists.score, best, rtol=1e-5)
@@ -97,7 +100,12 @@ class TestItemLists:
     def test_an_update_equals_the_request_and_is_idempotent_and_saved(self, auto, tmp_path):
         def answers(model, **tables):
             users = model.recommend([1, 3, 4, 500, 501, 503], k=30, **tables)
-            return pd.concat([users.astype({"id": str}), model.recommend(items=[2, 900], **tables).astype({"id": str})])
+            return pd.concat(
+                [
+                    users.astype({"id": str}),
+                    model.recommend(items=[2, 900], **tables).astype({"id": str}),
+                ]
+            )
 
         before = auto.recommend([3])
         expected = answers(auto, nodes=NEW_FILMS, edges=LATER)

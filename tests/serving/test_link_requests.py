@@ -18,7 +18,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("link requests")]
 N_NODES = 400
 RNG = np.random.default_rng(0)
 SOURCES = RNG.integers(N_NODES, size=5 * N_NODES)
-EDGES = pd.DataFrame({"source": SOURCES, "target": (SOURCES + RNG.integers(1, 12, len(SOURCES))) % N_NODES}).drop_duplicates()
+EDGES = pd.DataFrame(
+    {"source": SOURCES, "target": (SOURCES + RNG.integers(1, 12, len(SOURCES))) % N_NODES}
+).drop_duplicates()
 EDGES["weight"] = RNG.integers(1, 9, len(EDGES))
 NODES = pd.DataFrame({"id": range(N_NODES), "place": [f"p{n // 20}" for n in range(N_NODES)]})
 NODES["size"] = RNG.normal(size=N_NODES)
@@ -88,18 +90,26 @@ def test_resource_allocation_with_new_edges_is_that_of_networkx():
 def test_structural_scores_at_one_changed_node_are_those_of_the_whole_graph(kind, node):
     model, new, pairs = model_of(kind), tables(kind, [node]), pairs_at(node)
     if kind == "bipartite":  # an id in the two columns is two nodes
-        new, pairs = {"edges": new["edges"].query("source == @node")}, pairs.query("source == @node")
+        new, pairs = (
+            {"edges": new["edges"].query("source == @node")},
+            pairs.query("source == @node"),
+        )
     whole = model.update(**new)
     assert_same(model.predict(**new, pairs=pairs), whole.predict(pairs=pairs))
     if kind != "popularity":
-        lists, expected = model.recommend(items=[node], **new, k=5), whole.recommend(items=[node], k=5)
+        lists, expected = (
+            model.recommend(items=[node], **new, k=5),
+            whole.recommend(items=[node], k=5),
+        )
         np.testing.assert_allclose(lists.score, expected.score, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["trees", "ncn", "gcn", "auto"])
 def test_a_stored_node_that_is_listed_again_is_recomputed_to_its_stored_scores(kind):
     model, pairs = model_of(kind), pairs_at(50)
-    again = {"edges": EDGES.query("source == 50")} | ({"nodes": NODES[50:51]} if KINDS[kind][1] else {})
+    again = {"edges": EDGES.query("source == 50")} | (
+        {"nodes": NODES[50:51]} if KINDS[kind][1] else {}
+    )
     assert_same(model.predict(**again, pairs=pairs), model.predict(pairs=pairs))
     assert_same(model.recommend(items=[50, 200], **again), model.recommend(items=[50, 200]))
 

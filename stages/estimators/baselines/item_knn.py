@@ -1,6 +1,5 @@
 """Item-kNN: the cosine similarity between two items' sets of users (Deshpande and Karypis 2004)."""
 
-
 from ...graph.scaling import scaled_rows
 from ...graph.view import View
 from ...ranking.products import ProductScorer

@@ -1,6 +1,5 @@
 """The exact probability that an item-user-item random walk from one item ends at the other."""
 
-
 from ...graph.scaling import scaled_rows
 from ...graph.view import View
 from ...ranking.products import ProductScorer
