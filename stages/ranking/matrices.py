@@ -50,12 +50,17 @@ def to_dense(matrix: FeatureMatrix) -> np.ndarray:
 
 
 def product(left: FeatureMatrix, right: FeatureMatrix) -> FeatureMatrix:
-    """Multiply two matrices that are dense or CSR. A sparse result has unsorted indices."""
+    """Multiply two matrices that are dense or CSR."""
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray) and len(left) == 1:
         # BLAS would wake its threads, and on a busy machine wait far longer than they work.
         return np.einsum("ij,jk->ik", left, right)
     if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
         return left @ right
+    return sparse_product(left, right)
+
+
+def sparse_product(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+    """Multiply two CSR matrices. The result has unsorted indices."""
     n_columns = right.shape[1]
     return from_arrays(_product(csr_arrays(left), csr_arrays(right), n_columns), n_columns)
 

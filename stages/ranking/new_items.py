@@ -5,7 +5,7 @@ from scipy import sparse
 
 from ..graph.record import FeatureMatrix
 from ..graph.scaling import l2_normalise, scaled_rows
-from .matrices import as_operand, from_arrays, product
+from .matrices import as_operand, from_arrays, sparse_product
 from .products import ProductScorer
 from .queries import Catalogue, Queries, row_indices
 from .scorer import Lists, Scorer
@@ -49,7 +49,9 @@ class ItemScorer(Scorer):
         self.mixtures = mixtures
         items = catalogue.items
         identity = sparse.eye_array(len(items), dtype=np.float32, format="csr")
-        self._mixtures = as_operand(sparse.vstack([identity, mixtures], format="csr"))
+        self._mixtures: sparse.csr_array = as_operand(
+            sparse.vstack([identity, mixtures], format="csr")
+        )
         self._transposed = as_operand(self._mixtures.T)
         self.is_scorable = np.diff(self._mixtures.indptr) > 0
         new_items = len(items) + np.flatnonzero(self.is_scorable[len(items) :])
@@ -77,13 +79,13 @@ class ItemScorer(Scorer):
         candidates = from_arrays(
             (nodes.indptr, nodes.indices - items.start, nodes.data), len(items)
         )
-        return product(candidates + known_items, self._transposed)
+        return sparse_product(candidates + known_items, self._transposed)
 
     def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
         mixtures = self._mixtures[pairs.indices]
         if not mixtures.nnz:
             return np.zeros(pairs.nnz, np.float32)
-        lookups = product(pairs, self._mixtures).sorted_indices()
+        lookups = sparse_product(pairs, self._mixtures).sorted_indices()
         nodes = self._to_nodes(lookups)
         lookups.data = self._scorer.scores(self._mapped(queries, nodes), nodes)
         owners = row_indices(mixtures)
@@ -91,7 +93,7 @@ class ItemScorer(Scorer):
         return np.bincount(owners, terms, pairs.nnz).astype(np.float32)
 
     def _mapped(self, queries: Queries, excluded: sparse.csr_array) -> Queries:
-        weights = self._to_nodes(product(queries.weights, self._mixtures))
+        weights = self._to_nodes(sparse_product(queries.weights, self._mixtures))
         return Queries(queries.nodes, weights, excluded)
 
     def _to_nodes(self, matrix: sparse.csr_array) -> sparse.csr_array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .extension import Extension
-from .matrices import from_arrays, product
+from .matrices import from_arrays, sparse_product
 from .products import MIN_CANDIDATES, ProductScorer
 from .queries import Catalogue, Queries, row_indices
 from .scorer import Lists, Scorer, concatenate_lists, top_k
@@ -71,7 +71,7 @@ class ExtendedPathCounts(Scorer):
             starts = owners.searchsorted(np.arange(len(nodes) + 1))
             if hop:
                 values = values * self.node_weights(np.diff(starts).astype(np.float32))
-            counts = product(
+            counts = sparse_product(
                 from_arrays((indptr, np.arange(len(nodes)), values), len(nodes)),
                 from_arrays(
                     (starts, neighbours, np.ones(len(owners), np.float32)), extension.n_nodes

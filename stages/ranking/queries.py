@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..graph.pairs import hash_keys, pair_keys
-from .matrices import as_operand, from_arrays, product
+from .matrices import as_operand, from_arrays, sparse_product
 
 VALUES_AT_ONCE = 2**24
 
@@ -79,7 +79,7 @@ def node_queries(nodes: np.ndarray, n_nodes: int, links: sparse.csr_array | None
     return Queries(
         nodes,
         identity,
-        identity if links is None else identity + product(identity, links).sorted_indices(),
+        identity if links is None else identity + sparse_product(identity, links).sorted_indices(),
     )
 
 

@@ -34,7 +34,7 @@ class LinkPredictor(PairPredictor):
     """Scores pairs of nodes as links, and ranks the candidate links of a node.
 
     New rows extend the stored graph's scorer, as `ranking.extension` describes. A request that
-    lists every stored node is computed as a whole graph, like an update.
+    lists the whole stored graph is computed anew, like an update.
     """
 
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
@@ -107,9 +107,12 @@ class LinkPredictor(PairPredictor):
         refuse_unknown_ids(ids, sources, source_type)
 
     def _is_local(self, local: LocalGraph) -> bool:
-        built = local.built
-        n_computed = np.count_nonzero(built.known & (built.listed | built.relinked))
-        return local.has_halo and n_computed < len(self.graph.types)
+        """Check that a request has a halo, and lists neither all stored nodes nor all edges."""
+        built, n_stored = local.built, len(self.graph.types)
+        lists_nodes = np.count_nonzero(built.known & built.listed) == n_stored
+        has_nodes = np.count_nonzero(built.known) == n_stored
+        lists_edges = has_nodes and built.overlap.repeated >= self.local.subgraphs.n_rows
+        return local.has_halo and not (lists_nodes or lists_edges)
 
     def _extended_lists(self, local: LocalGraph, sources: np.ndarray, k: int) -> Lists:
         """Rank the stored nodes for some nodes of a local graph."""

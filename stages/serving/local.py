@@ -96,6 +96,8 @@ class LocalModel:
         A node that an edge names is computed too if it is required, or has one of the
         `wanted_types`. With None, none is.
         """
+        if len(mentions.relinked) >= 2 * self.subgraphs.n_rows > 0:  # it may list the whole graph
+            return np.arange(len(self._graph.types))
         computed = [mentions.listed, mentions.relinked]
         if wanted_types is not None:
             is_wanted = np.isin(self._graph.types[mentions.named], wanted_types)

@@ -42,7 +42,10 @@ def serialise_interactions(interactions: Interactions) -> tuple[Arrays, Metadata
 
 
 def deserialise_interactions(arrays: Arrays, metadata: Metadata) -> Interactions:
-    graph = metadata["graph"] and GraphMetadata.model_validate(metadata["graph"])
+    graph = None
+    if metadata["graph"]:
+        graph_metadata = GraphMetadata.model_validate(metadata["graph"])
+        graph = deserialise_graph(select_group("graph", arrays), graph_metadata)
     return Interactions(
         arrays["indptr"],
         arrays["indices"],
@@ -50,5 +53,5 @@ def deserialise_interactions(arrays: Arrays, metadata: Metadata) -> Interactions
         arrays.get("times"),
         arrays["popularity"],
         read_matrix(select_group("mixtures", arrays), len(arrays["popularity"])),
-        graph and deserialise_graph(select_group("graph", arrays), graph),
+        graph,
     )

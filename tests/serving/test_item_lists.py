@@ -127,7 +127,8 @@ class TestItemLists:
 
     def test_an_empty_frame_is_no_new_rows(self, auto):
         expected = auto.recommend([3])
-        assert_same_lists(auto.recommend([3], nodes=NEW_FILMS[:0], edges=LATER[:0]), expected)
+        lists = auto.recommend([3], nodes=NEW_FILMS[:0], edges=LATER[:0])
+        assert_same_lists(lists.astype({"id": int}), expected)
         assert_same_lists(auto.update(NEW_FILMS[:0], LATER[:0]).recommend([3]), expected)
         assert list(auto.recommend(edges=LATER[:0])) == list(expected)
         assert auto.recommend(edges=LATER[:0]).empty
