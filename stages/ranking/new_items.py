@@ -49,9 +49,7 @@ class ItemScorer(Scorer):
         self.mixtures = mixtures
         items = catalogue.items
         identity = sparse.eye_array(len(items), dtype=np.float32, format="csr")
-        self._mixtures: sparse.csr_array = as_operand(
-            sparse.vstack([identity, mixtures], format="csr")
-        )
+        self._mixtures = sparse.vstack([identity, mixtures], format="csr", dtype=np.float32)
         self._transposed = as_operand(self._mixtures.T)
         self.is_scorable = np.diff(self._mixtures.indptr) > 0
         new_items = len(items) + np.flatnonzero(self.is_scorable[len(items) :])
