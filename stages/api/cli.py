@@ -13,6 +13,7 @@ from ..runner.launch import launch
 from ..study.job import Job
 from ..study.naming import study_name
 from ..study.paths import manifest_path, report_paths
+from .evaluate_command import evaluate
 from .init_command import init_command
 from .model_commands import explain, predict, recommend, update
 
@@ -51,7 +52,7 @@ def run(study: Study, context: typer.Context) -> None:
     exec_snakemake(study, context.args)
 
 
-for command in (predict, update, recommend, explain):
+for command in (predict, update, evaluate, recommend, explain):
     app.command()(command)
 
 

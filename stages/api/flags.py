@@ -46,6 +46,18 @@ Quotes = Annotated[
 Device = Annotated[
     str | None, flag("The device to predict on. The default is cpu.", "cpu|cuda|auto")
 ]
+Join = Annotated[
+    bool | None,
+    typer.Option(
+        "--join/--alone",
+        help="Whether to add the tables to the training graph. The default is --join if any of "
+        "their ids is in that graph.",
+        show_default=False,
+    ),
+]
+Coverage = Annotated[
+    float | None, flag("For a regression: the intervals' coverage. The default is 0.9.", "P")
+]
 At = Annotated[str | None, flag("For a forecast: the cut-off time of the prediction.", "TIME")]
 AllowGap = Annotated[
     bool,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import pyarrow as pa
 from pydantic import BeforeValidator, PositiveInt
@@ -25,6 +25,9 @@ from .frames import ARROW, Inputs, TableLike, absolute, as_frame, in_order_of, w
 from .graph_objects import ONE_NODE_TYPE, graph_tables, heterogeneous_schema, is_heterogeneous
 from .setting_names import argument_formatter, translating_errors
 
+if TYPE_CHECKING:
+    from .evaluation import Evaluation
+
 # One table, a list of them, or a dict of them by type.
 OneOrMoreTables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
 ARGUMENTS = (
@@ -33,6 +36,8 @@ ARGUMENTS = (
     "edges",
     "pairs",
     "graphs",
+    "label",
+    "against",
     "device",
     *Query._fields,
 )
@@ -58,6 +63,7 @@ class Request(Strict):
     k: PositiveInt = 10
     join: bool | None = None
     coverage: float | None = None
+    label: str | None = None
 
 
 class Model:
@@ -212,6 +218,55 @@ class Model:
         new = _new_tables(self._stored.graph, Inputs(), nodes, edges, None, feature_file, options)
         with self._serving() as predictor:
             return Model(predictor.updated(new), self._device)
+
+    def evaluate(
+        self,
+        nodes: OneOrMoreTables = None,
+        edges: OneOrMoreTables = None,
+        *,
+        pairs: TableLike = None,
+        graphs: TableLike = None,
+        label: str | None = None,
+        against: "Model | str | Path | None" = None,
+        ids: Sequence[object] = (),
+        join: bool | None = None,
+        at: object = None,
+        coverage: float | None = None,
+        feature_file: Any = (),
+        **keys: Any,
+    ) -> "Evaluation":
+        """Score the model on later labels and check for drift, as `graphmill evaluate` does.
+
+        The tables are those of `predict`, with their labels. A forecast's derived labels come from
+        the new rows, and a model of lists is scored on the later interactions in `edges`.
+
+        Args:
+            label: The column of labels, if it is not named as in training.
+            against: Another model, or its file, to compare with on the same rows.
+
+        Returns:
+            An `Evaluation`, which prints as a summary. It has the frames `scores`, `calibration`,
+            `drift` and `rows`, and `report(path)` writes its page.
+
+        Example:
+            >>> print(model.evaluate(labelled_nodes, new_edges, against="last_month.h5"))
+        """
+        from ..monitoring.evaluation import evaluate
+        from .evaluation import Evaluation
+
+        arguments = {"ids": ids, "join": join, "label": label, "coverage": coverage}
+        request = parse_settings(Request, arguments)
+        if not (against is None or isinstance(against, Model)):
+            against = load(absolute(against, "against"))
+        inputs, options = Inputs(), _read_options(keys)
+        new = _new_tables(
+            self._stored.graph, inputs, nodes, edges, pairs, feature_file, options, graphs
+        )
+        query = Query(request.ids, request.join, _as_text(at), request.coverage)
+        with self._serving() as predictor:
+            other = against._predictor if against else None
+            result = evaluate(predictor, new, query, request.label, other)
+        return Evaluation(result, inputs.library or self._library, self._types)
 
     def recommend(
         self,

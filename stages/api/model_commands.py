@@ -39,9 +39,7 @@ def predict(
         list[str] | None, flag("A stored or new node or entity to predict for. Repeatable.", "ID")
     ] = None,
     at: flags.At = None,
-    coverage: Annotated[
-        float | None, flag("For a regression: the intervals' coverage. The default is 0.9.", "P")
-    ] = None,
+    coverage: flags.Coverage = None,
     feature_file: FeatureFiles = None,
     id: flags.Id = None,
     source: flags.Source = None,
@@ -58,15 +56,7 @@ def predict(
     quotes: flags.Quotes = None,
     allow_gap: flags.AllowGap = False,
     device: flags.Device = None,
-    join: Annotated[
-        bool | None,
-        typer.Option(
-            "--join/--alone",
-            help="Whether to add the tables to the training graph. The default is --join if any of "
-            "their ids is in that graph.",
-            show_default=False,
-        ),
-    ] = None,
+    join: flags.Join = None,
     force: Annotated[
         bool, typer.Option("--force", help="Overwrite --out even if it is not a predictions file.")
     ] = False,

@@ -51,13 +51,13 @@ def _original_rows(nodes: Nodes) -> np.ndarray | None:
         return None
     width = nodes.features.shape[1]
     spans = [*nodes.encoding.spans().values(), np.arange(width - nodes.encoding.matrix, width)]
-    originals = _originals(nodes, rows, _row_hashes(nodes.features)[rows])
+    originals = _originals(nodes, rows, row_hashes(nodes.features)[rows])
     if originals is None and len(spans) > 3 and len(spans) * len(rows) <= MAX_CELLS:
         # Copies may differ in one column, such as a serial number. That has the most values.
         features = nodes.features[rows]
-        spans.sort(key=lambda span: len(np.unique(_row_hashes(features[:, span]))))
+        spans.sort(key=lambda span: len(np.unique(row_hashes(features[:, span]))))
         spans.pop()
-        originals = _originals(nodes, rows, _row_hashes(features[:, np.concatenate(spans)]))
+        originals = _originals(nodes, rows, row_hashes(features[:, np.concatenate(spans)]))
     if originals is None:
         return None
     random = np.random.default_rng(0)
@@ -65,7 +65,7 @@ def _original_rows(nodes: Nodes) -> np.ndarray | None:
     for span in spans:
         x = nodes.features[rows][:, span]
         is_rich = np.asarray((x != 0).sum(axis=1)) >= MIN_NONZEROS
-        hashes = np.where(is_rich, random.random(len(rows)), _row_hashes(x))
+        hashes = np.where(is_rich, random.random(len(rows)), row_hashes(x))
         shuffled += random.random() * random.permutation(hashes)
     return _unless_by_chance(originals, shuffled)
 
@@ -77,24 +77,24 @@ def _original_graphs(graph: Graph) -> np.ndarray | None:
     rows = np.flatnonzero(graphs.is_labelled)
     if graph.nodes.encoding.stand_in or not len(rows):
         return None
-    colours = _row_hashes(graph.nodes.features).view(np.uint64)
-    originals = _originals(graphs, rows, _graph_hashes(graph, colours)[rows])
+    colours = row_hashes(graph.nodes.features).view(np.uint64)
+    originals = _originals(graphs, rows, graph_hashes(graph, colours)[rows])
     if originals is None:
         return None
-    shuffled = _graph_hashes(graph, np.random.default_rng(0).permutation(colours))
+    shuffled = graph_hashes(graph, np.random.default_rng(0).permutation(colours))
     return _unless_by_chance(originals, shuffled[rows])
 
 
-def _graph_hashes(graph: Graph, colours: np.ndarray) -> np.ndarray:
+def graph_hashes(graph: Graph, colours: np.ndarray) -> np.ndarray:
     """Return each graph's Weisfeiler-Lehman hash, given a uint64 colour for each node."""
     assert graph.collection
     edges = graph.edges
-    bonds = np.uint64(0) if edges.features is None else _row_hashes(edges.features).view(np.uint64)
+    bonds = np.uint64(0) if edges.features is None else row_hashes(edges.features).view(np.uint64)
     for _ in range(3):
         totals = hash_keys(colours + np.uint64(1))
         np.add.at(totals, edges.targets(), hash_keys(totals[edges.indices] + bonds))
         colours = hash_keys(totals)
-    hashes = _row_hashes(graph.collection.graphs.features).view(np.uint64)
+    hashes = row_hashes(graph.collection.graphs.features).view(np.uint64)
     np.add.at(hashes, graph.collection.graph_index, colours)
     return hashes
 
@@ -113,7 +113,7 @@ def _without_earlier_copies(roles: np.ndarray, originals: np.ndarray) -> np.ndar
     return np.where(roles == latest[originals], roles, Role.NONE).astype(np.int8)
 
 
-def _row_hashes(x: FeatureMatrix) -> np.ndarray:
+def row_hashes(x: FeatureMatrix) -> np.ndarray:
     """Return a random projection of each row, without BLAS, which rounds equal rows unequally."""
     weights = np.random.default_rng(0).random(x.shape[1])
     return x @ weights if sparse.issparse(x) else np.einsum("ij,j->i", x, weights)

@@ -5,13 +5,14 @@ in the window [t, t + within).
 """
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import GraphmillError, unknown
 from ..graph.encoding import Encoding
-from ..graph.record import Link, Nodes
+from ..graph.record import Link, Nodes, is_known
 from ..io.arrays import TEXT
 from ..io.limits import require_memory
 from ..io.numbers import parse_numbers
@@ -38,6 +39,20 @@ OUTLIER_FRACTION = 0.01
 log = get_logger(__name__)
 
 
+class Windows(NamedTuple):
+    """An example for each entity and each cut-off after it is first seen.
+
+    entities, windows: (k,) the indices of the entity and of the cut-off
+    counts: (k,) the number of rows in the window
+    labels: (k,) their aggregate, which is unknown at the last cut-off and for a mean of no rows
+    """
+
+    entities: np.ndarray
+    windows: np.ndarray
+    counts: np.ndarray
+    labels: np.ndarray
+
+
 def derived_targets(
     targets: DerivedTargets,
     tables: Sequence[NodeData],
@@ -56,6 +71,47 @@ def derived_targets(
     within = ticks(targets.within, dated, "within")
     _refuse_late_outliers(data, times, within)
     cut_offs = _cut_offs(times, next_period(name, node_types), targets, name, dated)
+    entities, windows, counts, labels = aggregate_windows(
+        cut_offs, targets, name, values, node_types
+    )
+    is_open = windows == len(cut_offs) - 1
+    if not counts[~is_open].any():
+        entity_table = node_types[targets.type].encoding.table
+        time = entity_table and entity_table.time
+        remedy = f"Give {name} a `time` of its own."
+        if isinstance(data.settings.time, str) and time:
+            remedy = f"If {targets.type}.{time} is not when a row was created, remove that `time`."
+        raise GraphmillError(
+            f"`targets`: no row of {name} is later than the first timestamp of its entity in "
+            f"{targets.type}, so every window is empty. {remedy}"
+        )
+    n_usable = _n_usable_windows(_window_of_rows(times, cut_offs), len(cut_offs) - 1, name)
+    retained = np.flatnonzero(is_open | ((windows < n_usable) & is_known(labels)))
+    retained = retained[windows[retained].argsort(kind="stable")]
+    examples = Nodes(
+        ids=pa.array(np.arange(1, len(retained) + 1)).cast(TEXT),
+        features=np.empty((len(retained), 0), np.float32),
+        labels=labels[retained],
+        classes=BINARY_CLASSES if targets.aggregate == "any" else None,
+        encoding=Encoding(events=name, targets=targets),
+        times=cut_offs[windows[retained]],
+        links={ENTITY_KEY: Link(targets.type, entities[retained])},
+    )
+    known_after = ticks(targets.known_after or "0", dated, "known_after")
+    # Without a delay a label is known at the next cut-off, however short that month is.
+    return examples, max(within + delay if delay else np.diff(cut_offs).min(), known_after)
+
+
+def aggregate_windows(
+    cut_offs: np.ndarray,
+    targets: DerivedTargets,
+    name: str,
+    values: np.ndarray,
+    node_types: Mapping[str, Nodes],
+) -> Windows:
+    """Aggregate the `values` of the rows of the table `name` between ascending cut-offs."""
+    times = node_types[name].times
+    assert times is not None
     entity_columns = _entities_of_rows(name, targets, node_types)
     # Each entity has an example at every cut-off after it is first seen.
     seen = first_seen(targets.type, node_types, [(column, times) for column in entity_columns])
@@ -72,7 +128,7 @@ def derived_targets(
 
     totals = np.zeros(len(entities))
     counts = np.zeros(len(entities))
-    window_of_row = np.where(np.isfinite(times), cut_offs.searchsorted(times, "right") - 1, -1)
+    window_of_row = _window_of_rows(times, cut_offs)
     for entity in entity_columns:
         counted = (entity >= 0) & (window_of_row >= first_window[entity]) & ~np.isnan(values)
         examples = (offsets[entity] + window_of_row)[counted]
@@ -80,39 +136,27 @@ def derived_targets(
         if targets.aggregate != "any":
             totals += np.bincount(examples, values[counted], len(entities))
 
-    is_open = windows == len(cut_offs) - 1
-    if not counts[~is_open].any():
-        entity_table = node_types[targets.type].encoding.table
-        time = entity_table and entity_table.time
-        remedy = f"Give {name} a `time` of its own."
-        if isinstance(data.settings.time, str) and time:
-            remedy = f"If {targets.type}.{time} is not when a row was created, remove that `time`."
-        raise GraphmillError(
-            f"`targets`: no row of {name} is later than the first timestamp of its entity in "
-            f"{targets.type}, so every window is empty. {remedy}"
-        )
-    has_label = windows < _n_usable_windows(window_of_row, len(cut_offs) - 1, name)
-    retained = np.flatnonzero(
-        is_open | (has_label & ((counts > 0) | (targets.aggregate != "mean")))
-    )
-    retained = retained[windows[retained].argsort(kind="stable")]
+    has_label = windows < len(cut_offs) - 1
     if targets.aggregate == "any":
-        labels = np.where(is_open, -1, counts > 0).astype(np.int32)
-    else:
-        means = totals / np.maximum(counts, 1)
-        labels = np.where(is_open, np.nan, means if targets.aggregate == "mean" else totals)
-    examples = Nodes(
-        ids=pa.array(np.arange(1, len(retained) + 1)).cast(TEXT),
-        features=np.empty((len(retained), 0), np.float32),
-        labels=labels[retained],
-        classes=BINARY_CLASSES if targets.aggregate == "any" else None,
-        encoding=Encoding(events=name, targets=targets),
-        times=cut_offs[windows[retained]],
-        links={ENTITY_KEY: Link(targets.type, entities[retained])},
-    )
-    known_after = ticks(targets.known_after or "0", dated, "known_after")
-    # Without a delay a label is known at the next cut-off, however short that month is.
-    return examples, max(within + delay if delay else np.diff(cut_offs).min(), known_after)
+        labels = np.where(has_label, counts > 0, -1).astype(np.int32)
+        return Windows(entities, windows, counts, labels)
+    if targets.aggregate == "mean":
+        totals = np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
+    return Windows(entities, windows, counts, np.where(has_label, totals, np.nan))
+
+
+def observed_until(times: np.ndarray, unobserved: float, within: float, dated: bool) -> float:
+    """Return the latest time at which a complete window can end, given a table's `next_period`."""
+    last = times.max(where=np.isfinite(times), initial=-np.inf)
+    end = max(last, unobserved)
+    if dated and not within % DAY:  # windows of whole days start at midnight
+        end = end // DAY * DAY
+        end += DAY * (end <= last < unobserved)
+    return end
+
+
+def _window_of_rows(times: np.ndarray, cut_offs: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(times), cut_offs.searchsorted(times, "right") - 1, -1)
 
 
 def event_table(targets: DerivedTargets, tables: Sequence[NodeData]) -> NodeData:
@@ -185,10 +229,7 @@ def _cut_offs(
     within = ticks(targets.within, dated, "within")
     finite = times[np.isfinite(times)]
     first, last = finite.min(), finite.max()
-    end = max(last, unobserved)
-    if dated and not within % DAY:  # windows of whole days start at midnight
-        end = end // DAY * DAY
-        end += DAY * (end <= last < unobserved)
+    end = observed_until(finite, unobserved, within, dated)
     windows = int(np.ceil((end - first) / within)) - 1
     if months := calendar_months(targets.within):
         counts = np.arange(-int((end - first) / (28 * months * DAY)), 1)

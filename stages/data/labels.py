@@ -121,10 +121,39 @@ def read_labels(table: Table, settings: LabelledTable, log: AnyLogger = LOG) -> 
     if kind == "regression":
         return _regression_labels(column, settings.logarithm)
     if settings.separator:
-        return _label_sets(column, settings.separator, log)
+        rows, mentions = _mentions(column, settings.separator)
+        return _label_sets(column, rows, *_class_indices(column, mentions, log))
     if kind == "multilabel":
         return _indicator_labels(columns)
     return Labels(*_class_indices(column, column.cells, log))
+
+
+def read_later_labels(table: Table, settings: LabelledTable, classes: list[str] | None) -> Labels:
+    """Parse labels for a model with these classes. Any other class is appended to them."""
+    columns = [without_missing(table[name], settings.missing) for name in settings.label_columns]
+    column = columns[0]
+    if classes is None:
+        return _regression_labels(column, settings.logarithm)
+    if settings.positive:
+        return Labels(np.where(column.empty, -1, _is_positive(column, settings.positive)), classes)
+    if isinstance(settings.label, list):
+        return Labels(_indicator_labels(columns).values, classes)
+    if settings.separator:
+        rows, mentions = _mentions(column, settings.separator)
+        return _label_sets(column, rows, *_extended_class_indices(mentions, classes))
+    return Labels(*_extended_class_indices(column.cells, classes))
+
+
+def _extended_class_indices(cells: pa.Array, classes: list[str]) -> tuple[np.ndarray, list[str]]:
+    names = {_canonical(name): name for name in classes}
+    spellings = cells.dictionary_encode()
+    keys = [_canonical(spelling) for spelling in spellings.dictionary.to_pylist()]
+    for key, spelling in zip(keys, spellings.dictionary.to_pylist(), strict=True):
+        if spelling:
+            names.setdefault(key, spelling)
+    numbers = {key: number for number, key in enumerate(names)}
+    indices = np.array([numbers.get(key, -1) for key in keys], np.int32)
+    return indices[spellings.indices.to_numpy()], list(names.values())
 
 
 def _holds_short_codes(column: Column) -> bool:
@@ -263,16 +292,18 @@ def _regression_labels(column: Column, logarithm: bool) -> Labels:
     return Labels(np.log(values) if logarithm else values, None)
 
 
-def _label_sets(column: Column, separator: str, log: AnyLogger) -> Labels:
-    """Parse cells with several labels. The separator alone is the empty set; no text is missing."""
+def _mentions(column: Column, separator: str) -> tuple[np.ndarray, pa.Array]:
+    """Split cells with several labels, and return each label's row and text."""
     if holds_lists(column):
         rows, items = flatten_lists(column)
-        mentions = items.cells
-    else:
-        lists = compute.split_pattern(column.cells, separator)
-        rows = compute.list_parent_indices(lists).to_numpy()
-        mentions = compute.utf8_trim_whitespace(compute.list_flatten(lists))
-    classes, names = _class_indices(column, mentions, log)
+        return rows, items.cells
+    lists = compute.split_pattern(column.cells, separator)
+    rows = compute.list_parent_indices(lists).to_numpy()
+    return rows, compute.utf8_trim_whitespace(compute.list_flatten(lists))
+
+
+def _label_sets(column: Column, rows: np.ndarray, classes: np.ndarray, names: list[str]) -> Labels:
+    """Collect the rows' classes. The separator alone is the empty set; no text is missing."""
     values = np.zeros((len(column.values), len(names)), np.int8)
     values[rows[classes >= 0], classes[classes >= 0]] = 1
     values[to_mask(column.values.is_null()) if column.is_list else column.empty] = -1

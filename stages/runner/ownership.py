@@ -36,7 +36,7 @@ def refuse_to_replace_user_files(jobs: Iterable[Job]) -> None:
         )
 
 
-def is_user_file(path: Path) -> bool:
+def is_user_file(path: Path, signature: re.Pattern[str] | None = None) -> bool:
     """Return whether a text file exists, is not empty, and lacks Graphmill's signature."""
     try:
         with path.open("rb") as file:
@@ -45,7 +45,7 @@ def is_user_file(path: Path) -> bool:
         return False
     except IsADirectoryError:
         return True
-    return bool(head) and not SIGNATURES[path.suffix].search(head)
+    return bool(head) and not (signature or SIGNATURES[path.suffix]).search(head)
 
 
 def _user_files(job: Job) -> list[Path]:

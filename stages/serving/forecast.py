@@ -132,7 +132,7 @@ class ForecastPredictor(Predictor):
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
         """With `targets` the ids are those of entities, and otherwise those of example rows."""
         rows = self._find(ids, {})
-        cutoff = self._cutoff(at, None)
+        cutoff = self.cutoff(at, None)
         if self._has_targets:
             times = self._entity_times(rows, {}, cutoff, self._default_time)
             view = view_of_entities(self.graph, rows, times, {}, cutoff)
@@ -147,7 +147,7 @@ class ForecastPredictor(Predictor):
     def _request_view(self, new: NewTables, dataset: Dataset, added: NewRows, query: Query) -> View:
         """Return the view of the examples that a request names or lists, or else of all."""
         table, patches = self._forecast.table, added.patches
-        cutoff = self._cutoff(query.at, new.options.zone)
+        cutoff = self.cutoff(query.at, new.options.zone)
         time = cutoff
         if query.at is None:
             time = self.builder.coverage.next_time(added.times) if patches else self._default_time
@@ -179,7 +179,8 @@ class ForecastPredictor(Predictor):
             log.info("Predicting as of %s, after the latest row. `at` sets another time.", text)
         return view
 
-    def _cutoff(self, at: str | None, zone: str | None) -> float:
+    def cutoff(self, at: str | None, zone: str | None) -> float:
+        """Parse a request's `at` as ticks. Without one, nothing is cut off."""
         return np.inf if at is None else _parse_time(at, self.graph, zone, self._default_time)
 
     def _find(self, ids: Sequence[str], patches: Mapping[str, Patch]) -> np.ndarray:

@@ -79,8 +79,12 @@ class Predictor(ABC):
     @torch.no_grad()
     def predict(self, new: NewTables, query: Query) -> pa.Table:
         """Predict for each listed node, graph, pair or example."""
-        columns_of = self._column_maker(query.coverage)
-        identifiers, values, degrees = self.outputs(new, query)
+        return self.predictions(self.outputs(new, query), query.coverage)
+
+    def predictions(self, outputs: RawOutputs, coverage: float | None) -> pa.Table:
+        """Calibrate raw outputs, and lay them out as the table of predictions."""
+        columns_of = self._column_maker(coverage)
+        identifiers, values, degrees = outputs
         if not values.isfinite().all():
             raise GraphmillError(
                 "The model's outputs overflow. Check for weights or features far larger than "

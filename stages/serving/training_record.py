@@ -48,6 +48,7 @@ def with_training_record(
             summary |= _periods(graph.example_times, roles)
         else:
             examples = _example_arrays(model, roles)
+            summary["has_copies"] = graph.originals is not None
     record = TrainingRecord(TrainingSummary(**summary), examples, samples)
     return replace(model, graph=graph, training=record)
 
@@ -120,6 +121,8 @@ def _sample(rows: Any, limit: int) -> Any:
 
 
 def _stored_sample(features: FeatureMatrix) -> Arrays:
+    if not features.shape[0]:
+        return {}
     limit = SAMPLE_CELLS * features.shape[0] // max(1, features.size)
     return matrix_arrays(_sample(features, min(max(limit, MIN_SAMPLE_ROWS), SAMPLE_ROWS)))
 

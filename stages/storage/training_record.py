@@ -18,6 +18,7 @@ class TrainingSummary(Record):
 
     quoted:         the quoted scores, by metric
     baseline:       the mean training label, or each class's frequency
+    has_copies:     whether the audit found that equal rows are copies, and not equal by chance
     learned_until:  the time of the last example that the model was trained on
     selected_until: the time of the last example that it was trained or validated on
     data_end:       the time of the last example, which for derived targets has no label yet
@@ -25,6 +26,7 @@ class TrainingSummary(Record):
 
     quoted: dict[str, QuotedScore] = {}
     baseline: list[float] = []
+    has_copies: bool = False
     learned_until: float | None = None
     selected_until: float | None = None
     data_end: float | None = None

@@ -1,0 +1,243 @@
+"""Evaluating a predictor on new tables, alone or against another on the same examples."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import hypot
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from pyarrow import compute
+
+from ..data.new_tables import NewTables
+from ..errors import GraphmillError
+from ..io.arrays import TEXT, text
+from ..io.ids import as_integers
+from ..reporting.statistics import Z_VALUE
+from ..serving.predictor import Predictor, Query
+from ..settings.task import Level
+from ..storage.training_record import QuotedScore
+from ..tasks.objectives.intervals import DEFAULT_COVERAGE
+from .drift import drift_table
+from .estimates import Estimate, difference, is_decisive
+from .examples import Examples, Use, training_record
+from .forecast import forecast_examples, fresh_from
+from .lists import list_examples
+from .metrics import Metrics, baseline_metrics, calibration, label_column, model_metrics
+from .static import edge_examples, graph_examples, node_examples
+
+Collector = Callable[[Predictor, NewTables, Query, str | None], Examples]
+COLLECTORS: dict[Level, Collector] = {
+    Level.NODE: node_examples,
+    Level.PAIR: edge_examples,
+    Level.GRAPH: graph_examples,
+}
+# The metrics of which less is better, and those that are no fraction of 1.
+LOSSES = ("mae", "rmse", "brier")
+UNBOUNDED = ("r2", "log_r2", "plain_r2", *LOSSES)
+REAL = pa.float64()
+SCORE_COLUMNS = (
+    {"metric": TEXT, "rows": pa.int64()}
+    | dict.fromkeys(("value", "standard_error", "lower", "upper", "quoted", "quoted_error"), REAL)
+    | {"versus_quoted": TEXT, "baseline": REAL, "versus_baseline": TEXT, "learned": REAL}
+)
+COMPARISON_COLUMNS = dict.fromkeys(
+    ("other", "difference", "difference_lower", "difference_upper"), REAL
+) | {"versus_other": TEXT}
+
+
+@dataclass(frozen=True)
+class EvaluationResult:
+    """The tables that docs/reference/outputs.md describes, and what their summary needs.
+
+    model:    the model's name and task
+    uses:     the number of examples with each `Use`
+    k:        the length of the lists, if the model makes lists
+    coverage: the nominal coverage of any intervals
+    """
+
+    scores: pa.Table
+    calibration: pa.Table
+    drift: pa.Table
+    rows: pa.Table
+    model: str
+    uses: Counter[int]
+    notes: list[str]
+    k: int | None
+    coverage: float
+
+
+@torch.no_grad()
+def evaluate(
+    predictor: Predictor,
+    new: NewTables,
+    query: Query,
+    label: str | None = None,
+    other: Predictor | None = None,
+) -> EvaluationResult:
+    """Score the examples that neither the predictor nor the `other` has used in training."""
+    metadata, record = predictor.restored.metadata, training_record(predictor)
+    if not (predictor.task.supervised or predictor.task.ranks):
+        raise GraphmillError(
+            f"The model was trained for the task '{metadata.task.name}', which has no labels."
+        )
+    if other and (task := other.restored.metadata.task.name) != metadata.task.name:
+        raise GraphmillError(f"`against` is for the task '{task}', and not '{metadata.task.name}'.")
+    predictors = [predictor, *filter(None, [other])]
+    examples, *others = (
+        # Only the first model's intervals need the requested coverage, and the other may have none.
+        _collect(each, new, query._replace(coverage=coverage), label, predictors)
+        for each, coverage in zip(predictors, (query.coverage, None), strict=False)
+    )
+    if other:
+        examples, others[0] = _aligned(predictor, examples, other, others[0])
+    rows = np.flatnonzero(examples.uses == Use.NONE)
+    fresh, learned = examples.take(rows), examples.take(np.flatnonzero(examples.uses))
+    compared = None
+    if other:
+        compared = model_metrics(other, others[0].take(rows)) if len(fresh) else {}
+    scores = _scores(
+        metadata.task.metric,
+        len(fresh),
+        model_metrics(predictor, fresh) if len(fresh) else {},
+        record.summary.quoted,
+        baseline_metrics(predictor, fresh) if len(fresh) else {},
+        model_metrics(predictor, learned) if len(learned) and learned.labels else {},
+        compared,
+    )
+    notes = list(examples.notes)
+    if predictor.restored.missing_graph:
+        notes.append("The model's file lacks its training rows, so none can be recognised.")
+    return EvaluationResult(
+        scores,
+        calibration(predictor, fresh),
+        drift_table(examples.new_rows, record.samples),
+        _rows(predictor, examples, *others),
+        f"{metadata.model.name} for the task {metadata.task.name}",
+        Counter(examples.uses.tolist()),
+        notes,
+        metadata.task.settings["k"] if predictor.task.ranks else None,
+        query.coverage or DEFAULT_COVERAGE,
+    )
+
+
+def _collect(
+    predictor: Predictor, new: NewTables, query: Query, label: str | None, both: list[Predictor]
+) -> Examples:
+    if predictor.task.level is Level.TEMPORAL:
+        return forecast_examples(predictor, new, query, label, max(map(fresh_from, both)))
+    collect = list_examples if predictor.task.ranks else COLLECTORS[predictor.task.level]
+    return collect(predictor, new, query, label)
+
+
+def _aligned(
+    predictor: Predictor, examples: Examples, other: Predictor, others: Examples
+) -> tuple[Examples, Examples]:
+    """Keep the examples that both models have, in one order. A use by either counts for both."""
+    settings = (each.restored.metadata.task.settings for each in (predictor, other))
+    if len({(each.get("k"), each.get("query")) for each in settings}) > 1:
+        raise GraphmillError("The two models' lists differ in `k` or `query`, so do not compare.")
+    keys, other_keys = map(_keys, (examples, others))
+    if not keys.equals(other_keys):
+        rows = compute.index_in(keys, other_keys).fill_null(-1).to_numpy()
+        if rows.max() < 0:
+            raise GraphmillError("The two models predict for no example in common.")
+        note = f"Rows that only one model scores are left out: {(rows < 0).sum():,}."
+        examples = replace(examples, notes=[*examples.notes, *[note] * bool(rows.min() < 0)])
+        examples, others = examples.take(np.flatnonzero(rows >= 0)), others.take(rows[rows >= 0])
+    if examples.labels and not _agree(
+        label_column(predictor, examples), label_column(other, others)
+    ):
+        raise GraphmillError("`against` predicts another label, so the scores do not compare.")
+    uses = np.where(examples.uses, examples.uses, others.uses)
+    return replace(examples, uses=uses), others
+
+
+def _keys(examples: Examples) -> pa.Array:
+    cells = (as_integers(examples.table[key].combine_chunks().cast(TEXT)) for key in examples.keys)
+    return compute.binary_join_element_wise(*cells, text("\t"), null_handling="replace")
+
+
+def _agree(labels: pa.Array, others: pa.Array) -> bool:
+    """Check that two models' labels are equal, except for the spelling of their classes."""
+    if pa.types.is_floating(labels.type) or pa.types.is_floating(others.type):
+        return labels.type == others.type and np.allclose(labels, others, rtol=1e-4)
+    n_pairs = len(pa.table([labels, others], ["a", "b"]).group_by(["a", "b"]).aggregate([]))
+    return n_pairs == len(labels.unique()) == len(others.unique())
+
+
+def _scores(
+    main: str,
+    n_rows: int,
+    metrics: Metrics,
+    quoted: dict[str, QuotedScore],
+    baseline: Metrics,
+    learned: Metrics,
+    other: Metrics | None,
+) -> pa.Table:
+    """Lay out a row for each metric, starting with the one that the model was selected by."""
+    rows = []
+    for name in sorted(metrics or learned, key=lambda name: name not in (main, f"log_{main}")):
+        row: dict[str, Any] = {"metric": name, "rows": n_rows}
+        if name in quoted:
+            row |= {"quoted": quoted[name].value, "quoted_error": quoted[name].standard_error}
+        if name in learned:
+            row["learned"] = learned[name].value
+        if estimate := metrics.get(name):
+            row |= {"value": estimate.value, "standard_error": estimate.standard_error}
+            row |= _interval(name, estimate, quoted.get(name))
+            if name in baseline:
+                row["baseline"] = baseline[name].value
+                row["versus_baseline"] = _verdict(name, estimate, baseline[name])
+            if other and name in other and name != "coverage":
+                row |= _comparison(name, estimate, other[name])
+        rows.append(row)
+    columns = SCORE_COLUMNS | ({} if other is None else COMPARISON_COLUMNS)
+    return pa.Table.from_pylist(rows, pa.schema(columns))
+
+
+def _interval(name: str, estimate: Estimate, quoted: QuotedScore | None) -> dict[str, Any]:
+    """Return the interval, and whether the quoted score is beyond both sampling errors."""
+    if not (interval := estimate.interval(name not in UNBOUNDED)):
+        return {}
+    lower, upper = interval
+    fields: dict[str, Any] = {"lower": max(lower, 0) if name in LOSSES else lower}
+    fields["upper"] = upper if name in LOSSES else min(upper, 1)
+    if quoted and quoted.standard_error is not None:
+        gain = estimate.value - quoted.value
+        margin = estimate.value - lower if gain > 0 else upper - estimate.value
+        is_clear = abs(gain) > hypot(margin, Z_VALUE * quoted.standard_error)
+        fields["versus_quoted"] = _word(name, gain, is_clear)
+    return fields
+
+
+def _comparison(name: str, estimate: Estimate, other: Estimate) -> dict[str, Any]:
+    lead = difference(estimate, other)
+    fields: dict[str, Any] = {"other": other.value, "difference": lead.mean}
+    if (margin := lead.margin) is not None:
+        fields |= {"difference_lower": lead.mean - margin, "difference_upper": lead.mean + margin}
+    return fields | {"versus_other": _verdict(name, estimate, other)}
+
+
+def _verdict(name: str, estimate: Estimate, other: Estimate) -> str:
+    return _word(name, estimate.value - other.value, is_decisive(estimate, other))
+
+
+def _word(name: str, gain: float, is_clear: bool) -> str:
+    if not is_clear:
+        return "undecided"
+    return "better" if (gain > 0) != (name in LOSSES) else "worse"
+
+
+def _rows(predictor: Predictor, examples: Examples, others: Examples | None = None) -> pa.Table:
+    table = examples.table
+    if others:
+        name = "prediction" if others.labels else "rank"
+        table = table.append_column(f"other_{name}", others.table[name])
+    if examples.labels:
+        table = table.append_column("label", label_column(predictor, examples))
+    names = pa.array([use.name.lower() if use else None for use in Use], TEXT)
+    table = table.append_column("learned", pa.array(examples.uses != Use.NONE))
+    return table.append_column("used_in", names.take(examples.uses))

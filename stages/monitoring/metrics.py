@@ -1,0 +1,197 @@
+"""The metrics and the calibration of a model's predictions or lists, and of a trivial baseline."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from ..io.arrays import TEXT
+from ..serving.predictor import Predictor
+from ..serving.training_record import mean_label
+from . import estimates
+from .estimates import Estimate, average, mean, ratio
+from .examples import Examples, training_record
+
+Metrics = dict[str, Estimate]
+# The calibration is also shown in this many bands of the prediction, each of at least these rows.
+N_BANDS = 5
+MIN_BAND_ROWS = 20
+CALIBRATION_COLUMNS = pa.schema(
+    {"group": TEXT, "rows": pa.int64()}
+    | dict.fromkeys(("predicted", "actual", "standard_error"), pa.float64())
+)
+
+
+class Classes(NamedTuple):
+    """The (n, classes) probabilities, and the masks of the predicted and of the true classes."""
+
+    probabilities: np.ndarray
+    predicted: np.ndarray
+    actual: np.ndarray
+
+
+def model_metrics(predictor: Predictor, examples: Examples) -> Metrics:
+    """Compute each metric that is defined on the examples. There must be at least one example."""
+    if not examples.labels:
+        return _list_metrics(predictor, examples, "rank")
+    if examples.labels.classes is not None:
+        return _by_units(_class_metrics(predictor, _classes(predictor, examples)), examples)
+    table = examples.table
+    predicted = table["prediction"].to_numpy()
+    objective: Any = predictor.restored.objective
+    # The prediction is a mean, and the model's estimate of the logarithm lacks that correction.
+    correction = objective.calibration.apply(np.zeros(1))
+    logs = np.log(predicted) - correction if objective.logarithm else None
+    actual = _values(predictor, examples)
+    metrics = _value_metrics(predicted, logs, actual)
+    if "lower" in table.column_names and not table["lower"].null_count:
+        lower, upper = (table[name].to_numpy() for name in ("lower", "upper"))
+        metrics["coverage"] = mean((lower <= actual) & (actual <= upper))
+    return _by_units(metrics, examples)
+
+
+def baseline_metrics(predictor: Predictor, examples: Examples) -> Metrics:
+    """Score the most popular items, the mean training label, or the classes' frequencies."""
+    if not examples.labels:
+        return _list_metrics(predictor, examples, "baseline_rank")
+    target = predictor.restored.metadata.target
+    values, classes = examples.labels
+    # A file of format 1 may lack the training labels.
+    constant = training_record(predictor).summary.baseline or mean_label(values, target)
+    if classes is None:
+        means = np.full(len(values), constant[0])
+        predicted, logs = (np.exp(means), means) if target.get("logarithm") else (means, None)
+        return _by_units(_value_metrics(predicted, logs, _values(predictor, examples)), examples)
+    actual = _actual_classes(examples)
+    prior = np.pad(constant, (0, len(classes) - len(constant)))
+    best = prior > 0.5 if values.ndim == 2 else np.arange(len(prior)) == prior.argmax()
+    probabilities, predicted = (np.broadcast_to(row, actual.shape) for row in (prior, best))
+    return _by_units(_class_metrics(predictor, Classes(probabilities, predicted, actual)), examples)
+
+
+def calibration(predictor: Predictor, examples: Examples) -> pa.Table:
+    """Compare mean predictions with mean labels: by class or overall, and in bands."""
+    if not (examples.labels and len(examples)):
+        return CALIBRATION_COLUMNS.empty_table()
+    if (names := examples.labels.classes) is None:
+        predicted, actual = examples.table["prediction"].to_numpy(), _values(predictor, examples)
+        groups, noun = [("all rows", predicted, actual)], "prediction"
+    else:
+        classes = _classes(predictor, examples)
+        columns = zip(names, classes.probabilities.T, classes.actual.T, strict=True)
+        groups = [(f"class {name}", scores, truth) for name, scores, truth in columns]
+        predicted, noun = examples.table["confidence"].to_numpy(), "confidence"
+        actual = (classes.predicted == classes.actual).all(axis=1)
+    units = _units(examples)
+
+    def row(group: str, predicted: np.ndarray, actual: np.ndarray, mask: np.ndarray) -> dict:
+        error = ratio(mask * (actual - predicted.astype(np.float64)), mask).by_units(units)
+        means = {"predicted": predicted[mask].mean(dtype=float), "actual": actual[mask].mean()}
+        return {"group": group, "rows": mask.sum(), "standard_error": error.standard_error} | means
+
+    rows = [row(*group, np.ones(len(examples), bool)) for group in groups]
+    n_bands = min(N_BANDS, len(examples) // MIN_BAND_ROWS)
+    bands = np.quantile(predicted, np.arange(1, n_bands) / n_bands).searchsorted(predicted)
+    for band in np.unique(bands) if bands.any() else ():
+        mask = bands == band
+        span = f"{noun} {predicted[mask].min():.3g} to {predicted[mask].max():.3g}"
+        rows.append(row(span, predicted, actual, mask))
+    return pa.Table.from_pylist(rows, CALIBRATION_COLUMNS)
+
+
+def label_column(predictor: Predictor, examples: Examples) -> pa.Array:
+    """Return the labels as the predictions spell them."""
+    assert examples.labels
+    objective: Any = predictor.restored.objective
+    if examples.labels.classes is not None:
+        objective = replace(objective, names=examples.labels.classes)
+    return objective.label_column(examples.labels.values)
+
+
+def _values(predictor: Predictor, examples: Examples) -> np.ndarray:
+    return label_column(predictor, examples).to_numpy()
+
+
+def _actual_classes(examples: Examples) -> np.ndarray:
+    assert examples.labels
+    values, names = examples.labels
+    return values > 0 if values.ndim == 2 else values[:, None] == np.arange(len(names or ()))
+
+
+def _classes(predictor: Predictor, examples: Examples) -> Classes:
+    """Read the predictions. A class that the model never saw has the probability 0."""
+    assert examples.labels
+    names, actual = examples.labels.classes or [], _actual_classes(examples)
+    probabilities = np.zeros(actual.shape[::-1], np.float32).T
+    for index, name in enumerate(getattr(predictor.restored.objective, "names", ())):
+        probabilities[:, index] = examples.table[f"probability_{name}"].to_numpy()
+    mentions = examples.table["prediction"].combine_chunks().cast(TEXT)
+    rows = np.arange(len(examples))
+    if separator := getattr(predictor.restored.objective, "separator", None):
+        lists = compute.split_pattern(mentions, separator)
+        rows, mentions = compute.list_parent_indices(lists).to_numpy(), compute.list_flatten(lists)
+    columns = compute.index_in(mentions, pa.array(names, TEXT)).fill_null(-1).to_numpy()
+    predicted = np.zeros_like(actual)
+    predicted[rows[columns >= 0], columns[columns >= 0]] = True
+    return Classes(probabilities, predicted, actual)
+
+
+def _class_metrics(predictor: Predictor, classes: Classes) -> dict[str, Estimate | None]:
+    probabilities, predicted, actual = classes
+    is_multilabel = predictor.restored.objective.kind == "multilabel"
+    columns = range(actual.shape[1])
+    # The two probabilities of a binary label give one curve.
+    scored = [1] if len(columns) == 2 and not is_multilabel else columns
+    metrics = {
+        "accuracy": mean((predicted == actual).all(axis=1)),
+        "macro_f1": average(estimates.f1(predicted[:, [c]], actual[:, [c]]) for c in columns),
+        "roc_auc": average(estimates.roc_auc(probabilities[:, c], actual[:, c]) for c in scored),
+    }
+    if is_multilabel or predictor.restored.metadata.task.metric == "micro_f1":
+        metrics["micro_f1"] = estimates.f1(predicted, actual)
+    errors = np.square(probabilities - actual).sum(axis=1, dtype=np.float64)
+    return metrics | {"brier": mean(errors / (len(columns) if is_multilabel else 2))}
+
+
+def _value_metrics(
+    predicted: np.ndarray, logs: np.ndarray | None, actual: np.ndarray
+) -> dict[str, Estimate | None]:
+    metrics = {"r2": estimates.r2(predicted, actual)}
+    if logs is not None:
+        metrics = {"log_r2": estimates.r2(logs, np.log(actual)), "plain_r2": metrics["r2"]}
+    errors = {"mae": mean(abs(predicted - actual)), "rmse": estimates.rmse(predicted, actual)}
+    return metrics | errors
+
+
+def _list_metrics(predictor: Predictor, examples: Examples, column: str) -> Metrics:
+    """Average over links, or over users, as ranking/evaluation.py does in the test."""
+    settings = predictor.restored.metadata.task.settings
+    k, users = settings["k"], _units(examples)
+    assert users is not None
+    ranks = examples.table[column].cast(pa.float64()).fill_null(np.inf).to_numpy()
+    n_relevant, n_hits = np.bincount(users), np.bincount(users, ranks <= k)
+    if predictor.task.ranks == "links":
+        reciprocal_ranks = np.bincount(users, 1 / ranks)
+        return {"recall": ratio(n_hits, n_relevant), "mrr": ratio(reciprocal_ranks, n_relevant)}
+    ideal = np.cumsum(1 / np.log2(2 + np.arange(k)))[n_relevant.clip(max=k) - 1]
+    ndcg = np.bincount(users, 1 / np.log2(1 + ranks)) / ideal
+    metrics = {"hit_rate": mean(n_hits > 0), "ndcg": mean(ndcg)}
+    if settings.get("query") == "latest":  # its MRR needs the ranks beyond the list
+        return metrics
+    best = np.zeros(len(n_hits))
+    np.maximum.at(best, users, 1 / ranks)
+    others = {"recall": n_hits / n_relevant, "precision": n_hits / k, "mrr": best}
+    return metrics | {name: mean(values) for name, values in others.items()}
+
+
+def _units(examples: Examples) -> np.ndarray | None:
+    if not examples.units:
+        return None
+    return examples.table[examples.units].combine_chunks().dictionary_encode().indices.to_numpy()
+
+
+def _by_units(metrics: dict[str, Estimate | None], examples: Examples) -> Metrics:
+    units = _units(examples)
+    return {name: estimate.by_units(units) for name, estimate in metrics.items() if estimate}
