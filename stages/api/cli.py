@@ -16,6 +16,7 @@ from ..study.paths import manifest_path, report_paths
 from .evaluate_command import evaluate
 from .init_command import init_command
 from .model_commands import explain, predict, recommend, update
+from .serve_command import serve
 
 app = typer.Typer(
     help="Compare graph neural networks and their samplers on a graph.",
@@ -52,7 +53,7 @@ def run(study: Study, context: typer.Context) -> None:
     exec_snakemake(study, context.args)
 
 
-for command in (predict, update, evaluate, recommend, explain):
+for command in (predict, update, evaluate, recommend, explain, serve):
     app.command()(command)
 
 

@@ -72,6 +72,8 @@ class Model:
     Its methods may run concurrently in several threads, and in a forked child process.
     """
 
+    _format_setting = staticmethod(argument_formatter(ARGUMENTS))
+
     def __init__(self, stored: StoredModel, device: str = "cpu") -> None:
         self._stored = stored
         self._device = device
@@ -332,7 +334,7 @@ class Model:
     @contextmanager
     def _serving(self) -> Iterator[Predictor]:
         with (
-            translating_errors(argument_formatter(ARGUMENTS)),
+            translating_errors(self._format_setting),
             call_context(self._predictor.device),
         ):
             yield self._predictor

@@ -88,13 +88,17 @@ class PeakMemory:
     gpu_mb: float = 0.0
 
 
+def release_memory() -> None:
+    """Collect garbage, and return to the system the freed memory that glibc keeps."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 @contextmanager
 def peak_memory(device: torch.device) -> Iterator[PeakMemory]:
     """Track the peak resident memory above that on entry. The result is final on exit."""
-    gc.collect()
-    # glibc keeps freed memory, and reusing it would not show as growth.
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    release_memory()  # Reusing freed memory would not show as growth.
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
     process = psutil.Process()

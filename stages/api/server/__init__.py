@@ -1,0 +1,1 @@
+"""The HTTP server of `graphmill serve`. It needs the extra `serve`."""
