@@ -4,7 +4,6 @@ Held-out nodes are as well connected as the rest of the graph, whereas a node th
 often has one edge or none. These outputs show how far the model can be trusted on such a node.
 """
 
-import logging
 import math
 import time
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from ..graph.featureless import degree_profile
 from ..graph.pairs import pair_keys
 from ..graph.record import Adjacency, Graph, Role
 from ..graph.view import NodeMatching, View
+from ..logs import get_logger
 from ..sampling.degrees import degrees_of
 from ..tasks.base import LabelledTask
 from ..tasks.objectives.calibration import N_LOW_BANDS, degree_bands
@@ -31,12 +31,12 @@ MIN_NATURAL_EXAMPLES = 30
 EXAMPLES_PER_BAND = 200
 MIN_NODES = 10
 # Thinning a larger part of the graph at once would also starve the remaining neighbours.
-MAX_THINNED_FRACTION = 0.15
+MAX_THINNED_FRACTION = 0.2
 # The forward passes after the first may together cover this many nodes and directed edges.
-MAX_PASSES = 8
+MAX_PASSES = 6
 MAX_WORK = 200_000
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 def thinned_examples(

@@ -1,6 +1,5 @@
 """`Predictor`: a saved model's graph builder, prepared estimator and calibration."""
 
-import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -19,6 +18,7 @@ from ..graph.view import View
 from ..io.arrays import TEXT
 from ..io.ids import index_of
 from ..io.table import quoted
+from ..logs import get_logger
 from ..settings.task import capabilities
 from ..storage.models import StoredModel
 from ..tasks.objectives.intervals import DEFAULT_COVERAGE, MAX_COVERAGE, conformal_quantile
@@ -29,7 +29,7 @@ EXPLANATION_COLUMNS = pa.schema(
     {"id": TEXT, "explained": TEXT, "value": REAL, "kind": TEXT, "name": TEXT, "effect": REAL}
 )
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class Query(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import scipy  # which loads `optimize` on first use
 
-LOG_SLOPE_BOUNDS = (-5.0, 5.0)
+MAX_LOG_SLOPE = 5.0
 # No threshold goes between scores closer than this, since they may differ only by rounding.
 MIN_GAP = 1e-5
 # Choosing among epochs and models gains up to about this log-likelihood on labels that are noise.
@@ -66,8 +66,13 @@ def signal_probability(logits: np.ndarray, labels: np.ndarray) -> float:
 def _soft_labels(labels: np.ndarray, n_classes: int, n: int, signal: float) -> np.ndarray:
     """Return (…, classes) targets: labels smoothed by 1 / (n + 1), and shrunk to their prior."""
     one_hot = labels[..., None] == np.arange(n_classes)
-    prior = (one_hot.sum(axis=0) + 1) / (len(labels) + n_classes)
+    prior = (one_hot.sum(axis=0) + 2) / (len(labels) + 2 * n_classes)
     return signal * (n * one_hot + 1 / n_classes) / (n + 1) + (1 - signal) * prior
+
+
+def _log_slope_bounds(signal: float) -> tuple[float, float]:
+    # Without signal, a steep slope on nearly constant logits would amplify any later shift of them.
+    return -MAX_LOG_SLOPE, signal * MAX_LOG_SLOPE
 
 
 def fit_scaling(
@@ -84,6 +89,7 @@ def fit_scaling(
         unshrunk = full_slope * logits + full_intercepts
         if (unshrunk.argmax(-1) != (slope * logits + intercepts).argmax(-1)).any():
             temperature = fit_temperature(unshrunk, labels, signal)
+            temperature = max(temperature, full_slope / np.exp(_log_slope_bounds(signal)[1]))
             return full_slope / temperature, full_intercepts / temperature
     return slope, intercepts
 
@@ -116,11 +122,11 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray, signal: float = 1.0)
     soft_labels = _soft_labels(labels, logits.shape[-1], labels.size, signal)
     true_logit = (soft_labels * logits).sum() / labels.size
 
-    def loss(log_temperature: float) -> float:
-        slope = np.exp(-log_temperature)
+    def loss(log_slope: float) -> float:
+        slope = np.exp(log_slope)
         return scipy.special.logsumexp(slope * logits, axis=-1).mean() - slope * true_logit
 
-    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=LOG_SLOPE_BOUNDS).x))
+    return float(np.exp(-scipy.optimize.minimize_scalar(loss, bounds=_log_slope_bounds(signal)).x))
 
 
 def fit_affine(
@@ -146,7 +152,7 @@ def fit_affine(
         return -(soft_labels * log_p).sum() / len(labels), gradient
 
     start = np.r_[1.0, np.log(soft_labels.mean(axis=0)).ravel()]
-    bounds = [tuple(np.exp(LOG_SLOPE_BOUNDS))] + [(None, None)] * centre.size
+    bounds = [tuple(np.exp(_log_slope_bounds(signal)))] + [(None, None)] * centre.size
     solution = scipy.optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
     slope = float(solution[0])
     return slope, solution[1:].reshape(centre.shape) - slope * centre
