@@ -2,8 +2,8 @@
 
 Each graph of `make bench-accuracy` keeps its validation and test nodes, and loses a quarter of its
 training nodes. Those arrive later as new nodes, so nothing was fitted or calibrated on them. They
-come with all their edges to stored nodes, and again with only a few. A forecast is measured on its
-test examples, whose intervals are calibrated in time order.
+come with all their edges to stored nodes, and again with only a few. A forecast's coverage is that
+of its report, for which the test examples are calibrated in time order.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 import graphmill
+from graphmill.storage.models import read_model
 
 sys.path.append(str(Path(__file__).parents[1] / "accuracy"))
 import user_tables
@@ -65,7 +66,6 @@ def graph_answers(name: str, split: int) -> Iterator[tuple[str, pd.DataFrame]]:
     keys = matrix(~is_new) | ({"metric": tables.metric} if tables.metric else {})
     fit = partial(graphmill.fit, *stored, label="label", progress=False, **keys)
     model = trained(f"{name}-{split}", fit)
-    yield "test", model.predictions.query("split == 'test'")
 
     # A table may list an edge in both directions, which then stay or go together.
     rows = edges[ends_are_new.sum(axis=1) == 1].sample(frac=1, random_state=0)
@@ -82,11 +82,14 @@ def graph_answers(name: str, split: int) -> Iterator[tuple[str, pd.DataFrame]]:
         yield group, answers.assign(label=new.label)
 
 
-def forecast_answers(name: str) -> pd.DataFrame:
+def forecast_row(name: str) -> dict:
     experiments = [{"datasets": [name], "models": "auto"}]
     study = {"seeds": 1, "datasets": {name: {"from": name}}, "experiments": experiments}
-    table = trained(name, partial(graphmill.fit, study=study, progress=False)).predictions
-    return table.to_pandas().query("split == 'test'")
+    model = trained(name, partial(graphmill.fit, study=study, progress=False))
+    intervals = read_model(WORK / f"{name}.h5").metadata.target["intervals"]
+    test = model.predictions.to_pandas().query("split == 'test'")
+    measured = {"coverage": 100 * intervals["test_coverage"]}
+    return {"data": name, "rows": "test, in time order"} | summary(test) | measured
 
 
 def summary(answers: pd.DataFrame) -> dict[str, float]:
@@ -110,10 +113,11 @@ def rows(
     """A row for each data set and group of rows, which pools the splits."""
     results = []
     for name in names:
-        groups: dict[str, list[pd.DataFrame]] = {}
         if name in FORECASTS:
-            groups["test"] = [forecast_answers(name)]
-        for split in range(0 if name in FORECASTS else splits):
+            results.append(forecast_row(name))
+            continue
+        groups: dict[str, list[pd.DataFrame]] = {}
+        for split in range(splits):
             for group, answers in graph_answers(name, split):
                 groups.setdefault(group, []).append(answers)
         results += [{"data": name, "rows": g} | summary(pd.concat(a)) for g, a in groups.items()]

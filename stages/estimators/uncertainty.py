@@ -5,7 +5,7 @@ because the validation examples chose the model and so understate its errors.
 """
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -47,33 +47,37 @@ def calibrated_predictions(
         objective = objective.with_degrees(*examples, n_natural=len(labels))
 
     output = task.all_examples(outputs)
-    if not isinstance(objective, Regression):
-        return objective, task.table(objective.columns(output, degrees), ids)
-    objective, columns = _conformalise(objective, task, output, degrees)
-    return objective, task.table(columns, ids)
+    if isinstance(objective, Regression):
+        objective = _conformalise(objective, task, output, degrees)
+    return objective, task.table(objective.columns(output, degrees), ids)
 
 
 def _conformalise(
     objective: Regression, task: LabelledTask, output: torch.Tensor, degrees: np.ndarray | None
-) -> tuple[Regression, dict[str, Any]]:
-    """Return the objective with its conformal scores, and the columns of all examples.
-
-    A test example's interval comes from other test examples, so its coverage is out of sample.
-    """
+) -> Regression:
+    """Give the intervals their conformal scores, and measure them out of sample."""
     intervals = cast(Intervals, objective.intervals)
     test = np.flatnonzero(task.roles == Role.TEST)
-    test_degrees = None if degrees is None else degrees[test]
-    values, labels = objective.decode(output[test]), task.labels[test]
-    scores = np.abs(labels - values) / intervals.scale(values, test_degrees)
-    conformal = replace(objective, intervals=intervals.with_scores(scores, labels))
-    columns = conformal.columns(output, degrees)
-    if len(test):
-        database = task.input.view.database
-        times = database.example_times[test] if database else np.zeros(len(test))
-        quantiles = _cross_fitted_quantiles(scores, split_into_periods(times)[1])
-        ends = objective.interval(output[test], test_degrees, quantiles)
-        columns["lower"][test], columns["upper"][test] = ends
-    return conformal, columns
+    if not len(test):
+        return objective
+    output, labels = output[test], task.labels[test]
+    degrees = None if degrees is None else degrees[test]
+    values = objective.decode(output)
+    scores = np.abs(labels - values) / intervals.scale(values, degrees)
+
+    database = task.input.view.database
+    times = database.example_times[test] if database else np.zeros(len(test))
+    quantiles = _cross_fitted_quantiles(scores, split_into_periods(times)[1])
+    lower, upper = objective.interval(output, degrees, quantiles)
+    truth = objective.label_column(labels).to_numpy()
+    width = float(np.median(upper - lower))
+    intervals = replace(
+        intervals.with_scores(scores, labels),
+        n_tested=len(test),
+        test_coverage=float(np.mean((lower <= truth) & (truth <= upper))),
+        test_width=width if np.isfinite(width) else None,
+    )
+    return replace(objective, intervals=intervals)
 
 
 def _cross_fitted_quantiles(scores: np.ndarray, periods: np.ndarray) -> np.ndarray:

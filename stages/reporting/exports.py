@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyarrow import parquet
 
 from ..errors import GraphmillError
-from ..storage.artifact import Artifact, Metadata, read_provenance
+from ..storage.artifact import Artifact, Metadata, read_metadata, read_provenance
 from ..storage.summaries import RecommendationSummary, read_summary
 from ..study import paths
 from .intervals import describe_intervals
@@ -80,27 +80,23 @@ def find_departures(folder: Path, boards: list[Leaderboard]) -> dict[str, str]:
         # A multilabel row joins its labels into one text, which equals none of their names.
         if not board.is_forecast or board.graph.label_kind == "multilabel":
             continue
-        if path := _labelled_predictions(folder, board):
+        path = folder / board.problem.name / "predictions.parquet"
+        is_current = _is_winner(board, read_provenance(path.with_name(MODEL_FILE)))
+        if is_current and path.is_file() and "label" in parquet.read_schema(path).names:
             warnings[board.problem.name] = forecast_departure(path)
     return {dataset: warning for dataset, warning in warnings.items() if warning}
 
 
 def find_intervals(folder: Path, boards: list[Leaderboard]) -> dict[str, str]:
     """Return the description of each winner's prediction intervals, by data set."""
-    return {
-        board.problem.name: text
-        for board in boards
-        if (path := _labelled_predictions(folder, board))
-        and (text := describe_intervals(path, board.is_forecast))
-    }
-
-
-def _labelled_predictions(folder: Path, board: Leaderboard) -> Path | None:
-    """Return the path of the winner's predictions, if they exist and have the true labels."""
-    path = folder / board.problem.name / "predictions.parquet"
-    is_current = _is_winner(board, read_provenance(path.with_name(MODEL_FILE)))
-    has_labels = is_current and path.is_file() and "label" in parquet.read_schema(path).names
-    return path if has_labels else None
+    texts = {}
+    for board in boards:
+        path = folder / board.problem.name / MODEL_FILE
+        if _is_winner(board, read_provenance(path)):
+            target = (read_metadata(path) or {}).get("target", {})
+            if intervals := target.get("intervals"):
+                texts[board.problem.name] = describe_intervals(intervals, board.is_forecast)
+    return texts
 
 
 def _is_winner(board: Leaderboard, provenance: Metadata | None) -> bool:

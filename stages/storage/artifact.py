@@ -204,9 +204,18 @@ def read_digest(path: str | Path) -> str:
 
 def read_provenance(path: str | Path) -> Metadata | None:
     """Read an artifact's provenance without verifying the file. Return None if it is unreadable."""
+    return _read_record(path, "origin")
+
+
+def read_metadata(path: str | Path) -> Metadata | None:
+    """Read an artifact's metadata as `read_provenance` reads its provenance."""
+    return _read_record(path, "facts")
+
+
+def _read_record(path: str | Path, attribute: str) -> Metadata | None:
     try:
         with HeapCheckingFile(path) as file, h5py.File(file, "r") as hdf5:
-            return json.loads(_read_attributes(hdf5)["origin"])
+            return json.loads(_read_attributes(hdf5)[attribute])
     except READ_ERRORS as error:
         raise_system_error(error, path)
         return None

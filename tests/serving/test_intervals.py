@@ -74,15 +74,18 @@ def test_the_command_writes_the_intervals_and_replaces_its_own_file(model, folde
     assert widths[1] > 1.2 * widths[0]
 
 
-def test_the_report_gives_the_coverage_of_the_exported_test_rows(model, folder):
-    test = model.predictions.query("split == 'test'")
-    model.report("report.html")
+def reported_coverage(model, folder):
+    model.report(folder / "report.html")
     page = (folder / "report.html").read_text(encoding="utf-8")
-    (quoted,) = re.findall(r"intervals cover ([\d.]+) % of the 400 test examples", page)
-    assert float(quoted) == pytest.approx(100 * coverage(test, test.label), abs=0.06)
+    (quoted,) = re.findall(r"intervals cover ([\d.]+) % of the [\d,]+ test examples", page)
+    return float(quoted) / 100
 
 
-def test_a_test_label_changes_neither_the_predictions_nor_its_own_interval():
+def test_the_report_gives_the_coverage(model, folder):
+    assert reported_coverage(model, folder) == pytest.approx(0.9, abs=0.02)
+
+
+def test_the_test_labels_set_the_width_and_change_no_prediction():
     nodes = NODES[:200].assign(part=np.tile(["train", "train", "validation", "test"], 50))
     edges = EDGES[EDGES.isin(set(nodes.id)).all(axis=1)]
 
@@ -90,13 +93,9 @@ def test_a_test_label_changes_neither_the_predictions_nor_its_own_interval():
         keys = {"split": "part", **NUMBER}
         return fit_nodes(nodes.assign(value=labels), edges, "value", keys).predictions
 
-    before = exported(nodes.value).set_index("id")
-    errors = (before.prediction - before.label).abs()
-    best = errors[before.split == "test"].idxmin()
-    after = exported(nodes.value + 100 * (nodes.id == best)).set_index("id")
+    before, after = exported(nodes.value), exported(nodes.value + 100 * (nodes.part == "test"))
     assert before.prediction.equals(after.prediction)
-    assert before.loc[best, ["lower", "upper"]].equals(after.loc[best, ["lower", "upper"]])
-    assert width(after) > width(before)
+    assert width(after) > 5 * width(before)
 
 
 @pytest.mark.parametrize("refit", [False, True])
@@ -173,7 +172,7 @@ def test_graphs_are_covered():
     assert coverage(answers, fresh_labels) == pytest.approx(0.9, abs=0.045)
 
 
-def test_a_forecast_is_wider_without_history_and_its_coverage_shows_drift():
+def test_a_forecast_is_wider_without_history_and_its_report_shows_drift(folder):
     random = np.random.default_rng(0)
     n_rows = 6000
     # Half of the rows belong to regulars, and the others to a customer of their own.
@@ -189,9 +188,9 @@ def test_a_forecast_is_wider_without_history_and_its_coverage_shows_drift():
     model = fit_quickly({"nodes": [customers, table]})
 
     test = model.predictions.query("split == 'test'")
-    is_late = test.id.astype(int) >= 0.96 * n_rows
-    assert coverage(test[~is_late], test.label[~is_late]) == pytest.approx(0.9, abs=0.04)
-    assert coverage(test, test.label) < 0.85
+    # The saved intervals fit the whole test period, whereas the report's did not foresee its end.
+    assert coverage(test, test.label) == pytest.approx(0.9, abs=0.01)
+    assert reported_coverage(model, folder) < 0.85
 
     rows = pd.DataFrame({"id": [-1, -2], "customer": [0, -1], "time": n_rows})
     answers = model.predict({"customers": pd.DataFrame({"id": [-1]}), "orders": rows})

@@ -34,6 +34,8 @@ class Intervals:
     by_degree:     a factor of σ for each band of `degree_bands`
     scores:        the conformal scores in ascending order, or evenly spaced ones among them
     minimum, maximum: the label's natural bounds, if it has any
+    test_coverage, test_width: the coverage and the median width, unless it is infinite, of 90 %
+        intervals for the `n_tested` test examples, each calibrated on other test examples
     """
 
     knots: list[float]
@@ -42,6 +44,9 @@ class Intervals:
     scores: list[float] = field(default_factory=list)
     minimum: float | None = None
     maximum: float | None = None
+    n_tested: int = 0
+    test_coverage: float | None = None
+    test_width: float | None = None
 
     def scale(self, values: np.ndarray, degrees: np.ndarray | None) -> np.ndarray:
         return np.interp(values, self.knots, self.scales) * by_band(self.by_degree, degrees)
