@@ -221,6 +221,14 @@ def top_lists(scorer: Scorer, queries: Queries, catalogue: Catalogue, k: int) ->
     return fill_with_popular(lists, queries, catalogue)
 
 
+def warm_up(scorer: Scorer, catalogue: Catalogue) -> None:
+    """Compute all that a scorer derives on first use, so that threads can then share it."""
+    # Only a batch is divided into chunks, which takes two queries.
+    queries = node_queries(catalogue.by_popularity[:1].repeat(2), len(catalogue.popularity))
+    top_lists(scorer, queries, catalogue, 1)
+    scorer.scores(queries, queries.weights)
+
+
 def pair_scores(
     scorer: Scorer, pairs: np.ndarray, n_nodes: int, symmetric: bool, n_stored: int | None = None
 ) -> np.ndarray:

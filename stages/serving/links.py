@@ -16,7 +16,7 @@ from ..io.arrays import TEXT
 from ..io.ids import index_of
 from ..ranking.extension import Extension, symmetrised
 from ..ranking.queries import binary_matrix, node_queries
-from ..ranking.scorer import Lists, Scorer, pair_scores
+from ..ranking.scorer import Lists, Scorer, pair_scores, warm_up
 from ..storage.models import EmbeddingIndex, StoredModel
 from ..tasks.pairs import scorer_of
 from .list_requests import (
@@ -45,8 +45,10 @@ class LinkPredictor(PairPredictor):
         if not self.restored.missing_graph:
             self._recommender = LinkRecommender(self.graph, self._relation, scorer)
             self._stored_rows = symmetrised(self.restored.stored_view.edges)
-            # The first list computes all that the scorers derive lazily, before threads share them.
-            self._recommender.source_lists(np.zeros(1, int), 1)
+            warm_up(scorer, self._recommender.catalogue)
+
+    def updated(self, new: NewTables) -> StoredModel:
+        return super().updated(new.adding_unknown_nodes())
 
     def recommend(
         self,

@@ -22,6 +22,7 @@ from ..io.ids import NO_IDS, build_index
 from ..logs import get_logger
 from ..ranking.histories import joined_histories, stored_histories
 from ..ranking.new_items import ItemMixer, ItemScorer
+from ..ranking.scorer import warm_up
 from ..storage.models import StoredModel
 from ..tasks.splits.pairs import predicted_relations
 from .list_requests import (
@@ -34,6 +35,7 @@ from .list_requests import (
 )
 from .predictor import Query, RawOutputs
 from .static import StaticPredictor
+from .updating import extended_graph
 
 NO_NODES = np.empty(0, np.int32)
 
@@ -75,8 +77,7 @@ class ListPredictor(StaticPredictor):
         self._null_ids = {name: n.ids.filter(is_null_key(n.ids)) for name, n in types.items()}
         trained_items = self.restored.graph.node_types[recommender.types[1]]
         self._mixer = None if trained_items.encoding.stand_in else ItemMixer(trained_items.features)
-        # The first list computes all that the scorers derive lazily, before threads share them.
-        recommender.item_lists(np.zeros(1, int), 1, recommender.scorer)
+        warm_up(recommender.scorer, recommender.scorer.catalogue)
 
     def outputs(self, new: NewTables, query: Query) -> RawOutputs:
         raise self._wrong_task("Use `recommend`.")
@@ -119,14 +120,12 @@ class ListPredictor(StaticPredictor):
         return pa.concat_tables([tables[name] for name in self.graph.node_types if name in tables])
 
     def updated(self, new: NewTables) -> StoredModel:
-        self.restored.require_training_graph()
-        if not new.has_rows:
-            return self._stored
-        dataset = self._read(new.adding_unknown_nodes())
+        dataset = self._read_update(new.adding_unknown_nodes())
         request = self._new_rows(
             dataset, {name: n.ids for name, n in self.graph.node_types.items()}
         )
-        graph = self.builder.transform(dataset, self.graph).graph
+        joined = self.builder.transform(dataset, self.graph).graph
+        graph = extended_graph(self.graph, joined, dataset)
         n_added = len(self._items) + len(request.items.added_ids) - request.scorer.mixtures.shape[1]
         users = np.arange(len(self._users) + len(request.users.added_ids))
         rows = self._histories(users, request.rows)

@@ -46,13 +46,16 @@ class StaticPredictor(Predictor):
         """Return the model with new rows in its stored graph, and nothing computed for them."""
         if self.graph.collection:
             return super().updated(new)
-        self.restored.require_training_graph()
-        if not new.has_rows:
-            raise GraphmillError("Give the rows to add, with `nodes` or `edges`.")
-        dataset = self._read(new)
+        dataset = self._read_update(new)
         built = self.builder.transform(dataset, self.graph)
         _log_join(built, is_joined=True)
         return with_graph(self.restored, built.graph, dataset)
+
+    def _read_update(self, new: NewTables) -> Dataset:
+        self.restored.require_training_graph()
+        if not new.has_rows:
+            raise GraphmillError("Give the rows to add, with `nodes` or `edges`.")
+        return self._read(new)
 
     def _build(
         self,

@@ -21,13 +21,8 @@ def with_graph(restored: RestoredModel, joined: Graph, dataset: Dataset) -> Stor
     The result has no cache, and its embedding index has the new ids but no vectors.
     """
     old, model = restored.graph, restored.model
-    keys = alternate_keys(dataset.nodes, old.node_types)
     joined = restored.with_id_features(joined, restored.view(joined).matching)
-    node_types = {
-        name: _extended(old.node_types[name], nodes, keys.get(name))
-        for name, nodes in joined.node_types.items()
-    }
-    graph = replace(old, node_types=node_types, relations=joined.relations, originals=None)
+    graph = extended_graph(old, joined, dataset)
     # New nodes follow the old ones of their type, so the numbers of later types move.
     numbers = np.concatenate(
         [np.arange(len(n)) + graph.span(t).start for t, n in old.node_types.items()]
@@ -49,6 +44,16 @@ def with_graph(restored: RestoredModel, joined: Graph, dataset: Dataset) -> Stor
         seen_examples=seen and seen | {"ends": numbers[seen["ends"]]},
         cache={},
     )
+
+
+def extended_graph(old: Graph, joined: Graph, dataset: Dataset) -> Graph:
+    """Return the `joined` graph with all that the builder does not keep of the `old` one."""
+    keys = alternate_keys(dataset.nodes, old.node_types)
+    node_types = {
+        name: _extended(old.node_types[name], nodes, keys.get(name))
+        for name, nodes in joined.node_types.items()
+    }
+    return replace(old, node_types=node_types, relations=joined.relations, originals=None)
 
 
 def recomputed(model: StoredModel, device: torch.device) -> StoredModel:
