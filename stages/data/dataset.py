@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import pyarrow as pa
-
 from ..graph.record import Nodes
 from ..io.edge_tables import read_edges
-from ..io.ids import NO_IDS
+from ..io.ids import chained
 from ..io.sources import NO_SOURCES, Sources, read_table
 from ..io.stray_rows import without_node_totals
 from ..io.table import Table
@@ -73,7 +71,7 @@ def read_tables(
     edges = []
     for edge_settings in schema.edges:
         types = dict.fromkeys(edge_settings.types)
-        node_ids = pa.concat_arrays([NO_IDS, *(part for t in types for part in ids.get(t, []))])
+        node_ids = chained(part for name in types for part in ids.get(name, []))
         table = read_edges(edge_settings, node_ids, sources)
         if not trained:
             id_name = next((nodes.id for nodes in schema.nodes if nodes.type in types), None)

@@ -19,6 +19,9 @@ from ..settings.tables import Kind
 from .column_checks import why_unusable
 from .drift import warn_of_drift
 
+# Up to this many elements, stacking dense matrices is faster than stacking sparse ones.
+SMALL_MATRIX_SIZE = 2**16
+
 log = get_logger(__name__)
 
 
@@ -76,8 +79,10 @@ def stack_features(parts: Sequence[FeatureMatrix], axis: int) -> FeatureMatrix:
     """Concatenate dense and sparse matrices, in the format that suits the result's density."""
     if len(parts) == 1:
         return canonical_features(parts[0])
-    if not any(map(sparse.issparse, parts)):
-        return canonical_features(np.concatenate(parts, axis))
+    is_small = sum(part.shape[0] * part.shape[1] for part in parts) <= SMALL_MATRIX_SIZE
+    if is_small or not any(map(sparse.issparse, parts)):
+        dense = [part if isinstance(part, np.ndarray) else part.toarray() for part in parts]
+        return canonical_features(np.concatenate(dense, axis))
     stack = sparse.hstack if axis else sparse.vstack
     return canonical_features(stack([sparse.csr_array(part) for part in parts], format="csr"))
 
@@ -110,4 +115,7 @@ def blank_row(encoding: Encoding) -> FeatureMatrix:
 
 def encode(table: Table, encoders: Mapping[str, ColumnEncoder]) -> dict[str, FeatureMatrix]:
     """Return the float32 features of each column."""
-    return {name: e.transform(table[name]).astype(np.float32) for name, e in encoders.items()}
+    return {
+        name: e.transform(table[name]).astype(np.float32, copy=False)
+        for name, e in encoders.items()
+    }

@@ -14,7 +14,7 @@ from ..graph.encoding import Encoding
 from ..graph.record import Graph, Relation
 from ..io.arrays import TEXT, to_mask
 from ..io.edge_tables import endpoint_columns, endpoint_names, read_edges
-from ..io.ids import NO_IDS
+from ..io.ids import NO_IDS, chained
 from ..io.sources import Sources, read_table
 from ..io.stray_rows import without_node_totals
 from ..io.table import Column, Table
@@ -291,10 +291,8 @@ def _read_edge_rows(database: Database, settings: NodeTable, new: NewTables) -> 
     """Read an edge table, and rename its endpoint columns to their names in training."""
     file_format = TableFile(**settings.model_dump(include=set(TableFile.model_fields)))
     edges = new.settings(EdgeTable, file_format, True, weight=None)
-    types = [database.node_types[name].ids for name in dict.fromkeys(settings.links.values())]
-    # The ids only tell whether a file's first row is a header.
-    is_file = edges.path not in new.sources
-    ids = pa.concat_arrays(types) if is_file and len(types) > 1 else types[0]
+    types = dict.fromkeys(settings.links.values())
+    ids = chained(database.node_types[name].ids for name in types)
     table = read_edges(edges, ids, new.sources)
     if not len(table) or not (edges.source or table.missing_columns(settings.links)):
         return table

@@ -10,7 +10,7 @@ from pyarrow import compute
 from ..errors import GraphmillError
 from ..graph.record import Nodes
 from ..io.arrays import full_match, text
-from ..io.ids import index_of
+from ..io.ids import build_index, index_of
 from ..io.table import Column
 from .keys import check_unique, denotes_no_row, is_null_key
 from .tables import NodeData
@@ -33,10 +33,13 @@ def alternate_keys(
     for name, names in columns.items():
         parts = [_key_table(data, sorted(names)) for data in nodes if data.type == name]
         if name in trained and (stored := trained[name].alternate_keys) is not None:
+            for column in names:
+                for chunk in stored[column].chunks:
+                    build_index(chunk, owner=stored)
             parts.append(stored)
         if not parts:
             raise GraphmillError(f"`references` names a column of {name}, which has no table.")
-        tables[name] = pa.concat_tables(parts).combine_chunks()
+        tables[name] = pa.concat_tables(parts)
     return tables
 
 
@@ -71,12 +74,15 @@ def _is_code(key: str, referenced: str, parent: pa.Table) -> bool:
 
 def _as_ids(column: Column, referenced: str, parent: pa.Table) -> pa.Array:
     keys, codes = column.factorised
-    rows = index_of(keys, parent[referenced].combine_chunks())
+    rows = index_of(keys, parent[referenced])
     for index in np.flatnonzero(is_null_key(keys) & (rows >= 0)):
         if not _is_code(keys[index].as_py(), referenced, parent):
             rows[index] = -1
     # An unknown key gets a prefix, so that it cannot be taken for the id of another row.
     unknown = compute.binary_join_element_wise(text(referenced), keys, text("="))
     unmatched = compute.if_else(denotes_no_row(keys), text(""), unknown)
-    ids = parent[ID].combine_chunks().take(pa.array(rows, mask=rows < 0))
-    return compute.coalesce(ids, unmatched).take(codes)
+    ids = []
+    for chunk in parent[ID].chunks:  # Arrow's `take` would concatenate them.
+        ids.append(chunk.take(pa.array(rows, mask=(rows < 0) | (rows >= len(chunk)))))
+        rows = rows - len(chunk)
+    return compute.coalesce(*ids, unmatched).take(codes)

@@ -19,7 +19,7 @@ from ..graph.encoding import Origin
 from ..graph.record import Nodes
 from ..io.arrays import TEXT, text
 from ..io.edge_tables import endpoint_names
-from ..io.ids import NO_IDS, as_integers, require_ids
+from ..io.ids import NO_IDS, as_integers, chained, require_ids
 from ..io.table import Column, Table
 from ..io.vocabulary import normalise_name
 from ..settings.schema import TARGETS, DerivedTargets, TargetTable
@@ -156,7 +156,7 @@ def _foreign_key_edges(data: NodeData, listed_ids: Mapping[str, list[pa.Array]])
             unknown_nodes=data.settings.unknown_nodes,
         )
         if target in listed_ids:
-            parents, is_unknown = find_rows(keys, pa.concat_arrays(listed_ids[target]))
+            parents, is_unknown = find_rows(keys, chained(listed_ids[target]))
             rows = np.flatnonzero((parents >= 0) | is_unknown)
         else:
             rows = np.flatnonzero(~is_null_key(keys.cells))

@@ -21,6 +21,15 @@ REMEDY = "Correct it or empty it. For training, `kinds` can give the column anot
 ROUNDING = 1e-6
 
 
+def sorted_csr(
+    values: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...]
+) -> sparse.csr_array:
+    """Build a float32 matrix from distinct non-zeros in row-major order, faster than from COO."""
+    index = np.int32 if max(len(values), *shape) < 2**31 else np.int64
+    indptr = rows.searchsorted(np.arange(shape[0] + 1)).astype(index)
+    return sparse.csr_array((values.astype(np.float32), columns.astype(index), indptr), shape)
+
+
 class ColumnEncoder(Strict):
     """Maps a column of n cells to (n, `width`) features. `kind` is the name of its module."""
 
@@ -92,8 +101,11 @@ class ScalarEncoder(ColumnEncoder):
     def encode(self, values: np.ndarray) -> np.ndarray:
         """Map (n,) values to z and any missing-value indicator."""
         compressed = np.arcsinh((values - self.centre) / self.spread)
-        indicator = [np.isnan(values)] if self.lacks else []
-        return np.column_stack([np.nan_to_num((compressed - self.mean) / self.scale), *indicator])
+        missing = np.isnan(values)
+        indicator = [missing] if self.lacks else []
+        return np.column_stack(
+            [np.where(missing, 0, (compressed - self.mean) / self.scale), *indicator]
+        )
 
     def decode(self, features: np.ndarray) -> np.ndarray:
         """Invert `encode`, giving (n,) float64 values with NaN for missing."""

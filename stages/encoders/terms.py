@@ -4,6 +4,7 @@ import re
 import unicodedata
 from abc import abstractmethod
 from decimal import Decimal
+from functools import lru_cache
 from itertools import compress
 from typing import Self
 
@@ -17,9 +18,10 @@ from ..io.ids import ZERO_FRACTION
 from ..io.numbers import MISSING
 from ..io.table import Column
 from ..io.words import normalise_text
-from .base import ColumnEncoder
+from .base import ColumnEncoder, sorted_csr
 
 MAX_VOCABULARY = 5000
+CACHED_VOCABULARIES = 256
 # Spellings that differ only in case are distinct terms if each has this many rows, or if each has
 # a few rows and this fraction of the most frequent one's. Otherwise they are misspellings.
 MANY_ROWS = 30
@@ -87,9 +89,8 @@ def multi_hot(rows: np.ndarray, terms: Column, vocabulary: list[str], n: int) ->
     """Return (n, vocabulary) indicators, given each term's row."""
     values, codes = terms.factorised
     columns = _term_indices(values, vocabulary)[codes]
-    known = columns >= 0
-    ones = (np.ones(known.sum(), bool), (rows[known], columns[known]))
-    return sparse.csr_array(ones, shape=(n, len(vocabulary))).astype(float)
+    keys = np.unique((rows.astype(np.int64) * len(vocabulary) + columns)[columns >= 0])
+    return sorted_csr(np.ones(len(keys)), *np.divmod(keys, len(vocabulary)), (n, len(vocabulary)))
 
 
 def extended_vocabulary(vocabulary: list[str], terms: list[str]) -> list[str]:
@@ -100,14 +101,26 @@ def extended_vocabulary(vocabulary: list[str], terms: list[str]) -> list[str]:
 
 def _term_indices(terms: pa.Array, vocabulary: list[str]) -> np.ndarray:
     """Return each term's index in the vocabulary, or −1. An exact match takes precedence."""
-    exact = {term: index for index, term in enumerate(vocabulary)}
-    equivalent = {_canonical(term.lower()): index for term, index in reversed(exact.items())}
-    spellings = zip(terms.to_pylist(), compute.utf8_lower(terms).to_pylist(), strict=True)
-    indices = [
-        exact[term] if term in exact else exact.get(lower, equivalent.get(_canonical(lower), -1))
-        for term, lower in spellings
-    ]
-    return np.array(indices, int)
+    key = tuple(vocabulary)
+    exact = term_positions(key)
+    indices = np.array([exact.get(term, -1) for term in terms.to_pylist()], int)
+    if (unmatched := indices < 0).any():
+        equivalent = _canonical_positions(key)
+        indices[unmatched] = [
+            exact.get(term, equivalent.get(_canonical(term), -1))
+            for term in compute.utf8_lower(terms.filter(unmatched)).to_pylist()
+        ]
+    return indices
+
+
+@lru_cache(maxsize=CACHED_VOCABULARIES)
+def term_positions(vocabulary: tuple[str, ...]) -> dict[str, int]:
+    return {term: index for index, term in enumerate(vocabulary)}
+
+
+@lru_cache(maxsize=CACHED_VOCABULARIES)
+def _canonical_positions(vocabulary: tuple[str, ...]) -> dict[Decimal | str, int]:
+    return {_canonical(term.lower()): index for index, term in reversed([*enumerate(vocabulary)])}
 
 
 def _canonical(value: str) -> Decimal | str:

@@ -1,15 +1,18 @@
 """The TF-IDF encoder of text columns."""
 
 from itertools import compress
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
 from pyarrow import compute
 from scipy import sparse
 
+from ..io.arrays import dictionary_encoded
 from ..io.table import Column
 from ..io.words import normalise_text, tokenise
-from .terms import MAX_VOCABULARY, VocabularyEncoder, frequent_terms
+from .base import sorted_csr
+from .terms import MAX_VOCABULARY, VocabularyEncoder, frequent_terms, term_positions
 
 
 class TextEncoder(VocabularyEncoder):
@@ -37,7 +40,8 @@ class TextEncoder(VocabularyEncoder):
         vocabulary, n_cut = frequent_terms(words, MAX_VOCABULARY)
         if not vocabulary:
             return cls(words=[], rarities=[])
-        rarities = _vectoriser(vocabulary).fit(texts.to_pylist()).idf_.tolist()
+        n_texts = np.bincount(_word_counts(texts, vocabulary)[1], minlength=len(vocabulary))
+        rarities = (np.log((len(texts) + 1) / (n_texts + 1)) + 1).tolist()
         return cls(words=vocabulary, rarities=rarities, normalised=True, n_cut=n_cut)
 
     def extended(self, refitted: Self) -> Self:
@@ -53,18 +57,19 @@ class TextEncoder(VocabularyEncoder):
         if not (len(column.values) and self.words):
             return sparse.csr_array((len(column.values), self.width))
         cells = normalise_text(column.cells) if self.normalised else column.cells
-        texts = tokenise(cells).to_pylist()
-        n_old = self.width - self.n_added
-        blocks = []
-        for part in (slice(n_old), slice(n_old, None)):
-            if self.words[part]:
-                vectoriser = _vectoriser(self.words[part])
-                vectoriser.idf_ = np.array(self.rarities[part])
-                blocks.append(sparse.csr_array(vectoriser.transform(texts)))
-        return sparse.hstack(blocks, format="csr")
+        rows, words, counts = _word_counts(tokenise(cells), self.words)
+        weights = (1 + np.log(counts)) * np.fromiter(self.rarities, float, self.width)[words]
+        groups = 2 * rows + (words >= self.width - self.n_added)
+        weights /= np.sqrt(np.bincount(groups, weights**2))[groups]
+        return sorted_csr(weights, rows, words, (len(cells), self.width))
 
 
-def _vectoriser(vocabulary: list[str]) -> Any:
-    from sklearn.feature_extraction.text import TfidfVectorizer  # slow to import
-
-    return TfidfVectorizer(analyzer=str.split, vocabulary=vocabulary, sublinear_tf=True)
+def _word_counts(texts: pa.Array, vocabulary: list[str]) -> tuple[np.ndarray, ...]:
+    """Count the known words of tokenised texts. Returns rows, words and counts, sorted by row."""
+    lists = compute.ascii_split_whitespace(texts)
+    distinct, codes = dictionary_encoded(lists.flatten())
+    indices = term_positions(tuple(vocabulary))
+    words = np.array([indices.get(word, -1) for word in distinct.to_pylist()], int)[codes]
+    keys = compute.list_parent_indices(lists).to_numpy() * len(vocabulary) + words
+    keys, counts = np.unique(keys[words >= 0], return_counts=True)
+    return (*np.divmod(keys, len(vocabulary)), counts)

@@ -18,6 +18,7 @@ from ..tasks.objectives.classification import Links, Multilabel
 from ..tasks.objectives.kinds import Objective
 from ..tasks.objectives.regression import Regression
 from .base import Context
+from .forest import Forest
 from .trend import Trend, fit_trends
 
 # A deadline applies only after this many rounds, since fewer add little to the prior.
@@ -82,19 +83,14 @@ class Boosters:
     """Boosters whose concatenated raw scores are added to the `prior`, and to any `trend/`."""
 
     def __init__(self, arrays: Arrays) -> None:
-        from .lightgbm_import import lightgbm  # here, so that a study is validated without it
-
         self._prior = arrays["prior"]
         self._trend = Trend(**trend) if (trend := select_group("trend", arrays)) else None
         texts = [arrays[f"boosters/{index}"] for index in range(len(arrays["rounds"]))]
-        self._boosters = [lightgbm.Booster(model_str=text.tobytes().decode()) for text in texts]
+        self._forest = Forest([text.tobytes() for text in texts])
 
     def __call__(self, rows: np.ndarray) -> torch.Tensor:
         """Map (examples, columns) feature rows to (examples, outputs)."""
-        if not len(rows):
-            return torch.empty(0, len(self._prior))
-        options: dict[str, Any] = {"raw_score": True, "num_threads": get_num_threads()}
-        scores = np.column_stack([booster.predict(rows, **options) for booster in self._boosters])
+        scores = self._forest(rows)
         if scores.shape[1] < len(self._prior):  # a binary booster has one score for two classes
             scores = np.column_stack([np.zeros(len(scores)), scores])
         if self._trend:
@@ -153,7 +149,7 @@ def fit_boosters(
 
     `rounds` fixes the number of rounds of each booster.
     """
-    from .lightgbm_import import lightgbm
+    from .lightgbm_import import lightgbm  # here, so that only training imports it
 
     def stop_at(deadline: float, progress: Any) -> None:
         if progress.iteration + 1 >= MIN_ROUNDS and time.time() > deadline:

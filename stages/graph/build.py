@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from ..encoders.base import sorted_csr
 from ..errors import GraphmillError
 from ..io.limits import MAX_NODES
 from ..logs import recording_warnings
@@ -147,7 +148,10 @@ def canonical_features(features: FeatureMatrix) -> FeatureMatrix:
             f"{non_zeros.data[bad]}. Features must be finite. Rows and columns count from 0 here."
         )
     if np.count_nonzero(values) <= SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
-        return sparse.csr_array(matrix)
+        if sparse.issparse(matrix):
+            return matrix
+        rows, columns = np.divmod(np.flatnonzero(matrix != 0), matrix.shape[1])
+        return sorted_csr(matrix[rows, columns], rows, columns, matrix.shape)
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 

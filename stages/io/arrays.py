@@ -1,7 +1,9 @@
 """Operations on Arrow arrays of cells: conversion, pattern matching and dictionary encoding."""
 
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +11,9 @@ from pyarrow import compute
 
 TEXT = pa.large_string()
 BATCH_ROWS = 2**17
+FEW_CELLS = 32
+# Python and RE2 agree on printable ASCII, and its length limits Python's backtracking.
+PLAIN_TEXT = re.compile(r"[ -~]{0,64}")
 
 
 def text(value: str) -> pa.Scalar:
@@ -27,7 +32,26 @@ def contiguous(values: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def full_match(cells: pa.Array, pattern: str) -> np.ndarray:
     """Return the mask of the cells that fully match a regular expression, ignoring case."""
+    if not len(cells):
+        return np.empty(0, bool)
+    # Arrow compiles the pattern in every call, which takes longer than matching a few cells.
+    if len(cells) <= FEW_CELLS and (compiled := _python_pattern(pattern)):
+        texts = cells.to_pylist()
+        if all(isinstance(t, str) and PLAIN_TEXT.fullmatch(t) for t in texts):
+            return np.array([bool(compiled.fullmatch(t)) for t in texts], bool)
     return to_mask(compute.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True))
+
+
+@lru_cache(maxsize=256)
+def _python_pattern(pattern: str) -> re.Pattern[str] | None:
+    """Compile a pattern of RE2 for `PLAIN_TEXT`. Return None if it does not suit Python."""
+    if re.search(r"\)[*+]", pattern):  # A repeated group may take exponential time.
+        return None
+    escaped = re.sub(r"\\x\{(\w+)\}", lambda code: rf"\U{code[1]:0>8}", pattern)
+    try:
+        return re.compile(escaped, re.IGNORECASE | re.ASCII)
+    except re.error:
+        return None
 
 
 def mask_in_parallel(predicate: Callable[[pa.Array], np.ndarray], cells: pa.Array) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from unicodedata import normalize
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..errors import GraphmillError
 from ..settings.tables import EdgeTable
 from .arrays import TEXT, full_match
 from .delimited import TextFile
-from .ids import as_integers, factorise, index_of, match_rate, require_ids
+from .ids import Ids, chained, factorise, index_of, match_rate, require_ids
 from .layout import Layout, is_title, split_line
 from .sources import NO_SOURCES, Sources, format_of, open_table, with_default_names
 from .stray_rows import without_edge_totals, without_repeated_headers
@@ -25,7 +26,7 @@ NUMERAL = r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?"
 RARE_SPELLING = 0.2
 
 
-def read_edges(settings: EdgeTable, node_ids: pa.Array, sources: Sources = NO_SOURCES) -> Table:
+def read_edges(settings: EdgeTable, node_ids: Ids, sources: Sources = NO_SOURCES) -> Table:
     """Read an edge table. Any known node ids help to tell a header from a first edge."""
     expected = [*filter(None, (settings.source, settings.target)), *settings.attribute_columns]
     table = open_table(settings, expected, sources)
@@ -50,7 +51,7 @@ def with_merged_spellings(table: Table, relation: str | None) -> Table:
 
 
 def endpoint_columns(
-    table: Table, settings: EdgeTable, node_ids: pa.Array, allow_empty: bool = False
+    table: Table, settings: EdgeTable, node_ids: Ids, allow_empty: bool = False
 ) -> list[Column]:
     """Return the source column and the target column.
 
@@ -70,14 +71,14 @@ def endpoint_columns(
     return [source, target]
 
 
-def endpoint_names(table: Table, settings: EdgeTable, node_ids: pa.Array) -> list[str]:
+def endpoint_names(table: Table, settings: EdgeTable, node_ids: Ids) -> list[str]:
     """Return the names of the source and target columns, from the settings or by inference."""
     if settings.source and settings.target:
         return [settings.source, settings.target]
     return infer_endpoints(table, node_ids, settings.attribute_columns)
 
 
-def infer_endpoints(table: Table, node_ids: pa.Array, excluded: Sequence[str] = ()) -> list[str]:
+def infer_endpoints(table: Table, node_ids: Ids, excluded: Sequence[str] = ()) -> list[str]:
     """Infer the source and target columns from their names, or else from the ids in them."""
     reserved_names = set(map(table.find, excluded))
     candidates = [name for name in table.named if name not in reserved_names]
@@ -92,7 +93,7 @@ def infer_endpoints(table: Table, node_ids: pa.Array, excluded: Sequence[str] = 
     return endpoints
 
 
-def endpoints_by_name(table: Table, names: list[str], node_ids: pa.Array) -> list[str]:
+def endpoints_by_name(table: Table, names: list[str], node_ids: Ids) -> list[str]:
     """Return the source and target columns if names or positions identify them, else nothing."""
     headers = [name for name in names if not re.fullmatch(DEFAULT_NAME, name)]
     names = headers if headers[1:] else names
@@ -107,7 +108,7 @@ def endpoints_by_name(table: Table, names: list[str], node_ids: pa.Array) -> lis
     return other_names[:2] if len(other_names) == 2 or names[:2] == ["1", "2"] else []
 
 
-def _holds_triples(table: Table, names: list[str], node_ids: pa.Array) -> bool:
+def _holds_triples(table: Table, names: list[str], node_ids: Ids) -> bool:
     """Check for rows like `1 pp 2`, with one of a few relation names between two ids."""
     if format_of(table.file) == ".sif":
         return True
@@ -118,14 +119,14 @@ def _holds_triples(table: Table, names: list[str], node_ids: pa.Array) -> bool:
     endpoints = pa.concat_arrays([first.distinct, last.distinct]).unique()
     if 2 * len(relations) > len(endpoints) or full_match(relations, r".*\d.*").any():
         return False
-    if (index_of(relations, pa.concat_arrays([endpoints, node_ids])) >= 0).any():
+    if (index_of(relations, chained([endpoints, node_ids])) >= 0).any():
         return False
     if len(node_ids):
         return match_rate(last, node_ids) > 0.5
     return match_rate(last, first.distinct) > 0
 
 
-def _parse_text(text: TextFile, settings: EdgeTable, expected: list[str], ids: pa.Array) -> Table:
+def _parse_text(text: TextFile, settings: EdgeTable, expected: list[str], ids: Ids) -> Table:
     """Parse text that may lack a header, given the `expected` columns and any known node `ids`."""
     headerless = text.layout(False, _ids_in_first_line(text, ids))
     column_numbers = [str(index + 1) for index in range(len(headerless.first.cells))]
@@ -157,14 +158,14 @@ def _parse_text(text: TextFile, settings: EdgeTable, expected: list[str], ids: p
     return table
 
 
-def _ids_in_first_line(text: TextFile, ids: pa.Array) -> list[str]:
+def _ids_in_first_line(text: TextFile, ids: Ids) -> list[str]:
     """Return the first line's known ids, trying each delimiter. They identify the right one."""
     line = next((line for line in text.first_lines if line.strip()), "")
     rows = (split_line(line, delimiter, quotes=True) for delimiter in text.delimiters)
     return _known_ids([cell.strip() for row in rows for cell in row[:2]], ids)
 
 
-def _parse_with_header(text: TextFile, layout: Layout, ids: pa.Array) -> Table:
+def _parse_with_header(text: TextFile, layout: Layout, ids: Ids) -> Table:
     table = text.table(layout, header=True)
     # If nodes have the same names as the columns, a row that repeats the header is an edge.
     names_are_ids = len(_known_ids(layout.first.cells, ids)) >= 2
@@ -182,7 +183,7 @@ def _source_and_target_names(layout: Layout) -> list[str]:
     return []
 
 
-def _starts_with_edge(layout: Layout, ids: pa.Array, may_add_nodes: bool) -> bool | None:
+def _starts_with_edge(layout: Layout, ids: Ids, may_add_nodes: bool) -> bool | None:
     """Return whether the layout's first row is an edge, or None if the sample is inconclusive.
 
     With `may_add_nodes`, a cell that is not in `ids` can still be a source or a target.
@@ -223,13 +224,9 @@ def _is_name_above_digits(cell: str, column: Sequence[str]) -> bool:
     return has_digits and is_name and not _shares_code_pattern(cell, column)
 
 
-def _known_ids(cells: list[str], ids: pa.Array) -> list[str]:
-    """Return the cells that are node ids. For speed, the cells are hashed rather than the ids."""
-    values = as_integers(pa.array(cells, TEXT))
-    if full_match(values, NUMERAL).any():
-        ids = as_integers(ids)
-    matches = set(ids.filter(compute.is_in(ids, values)).to_pylist())
-    return [cell for cell, value in zip(cells, values.to_pylist(), strict=True) if value in matches]
+def _known_ids(cells: list[str], ids: Ids) -> list[str]:
+    """Return the cells that are node ids."""
+    return list(compress(cells, index_of(pa.array(cells, TEXT), ids) >= 0))
 
 
 def _occurs_in_data(table: Table, cells: list[str]) -> bool:

@@ -111,6 +111,8 @@ def parse_with_notation(
 
 def parse_booleans(column: Column, remedy: str) -> np.ndarray:
     """Parse booleans into (n,) float64: 1, 0, or NaN for a missing value."""
+    if pa.types.is_boolean(column.values.type):
+        return column.values.cast(pa.float64()).to_numpy(False)
     true, false, missing = (column.matches(pattern) for pattern in (TRUE, FALSE, MISSING))
     column.forbid(~(true | false | missing), f"is not 1, 0, true, false, yes or no. {remedy}")
     return np.select([true, false], [1.0, 0.0], np.nan)

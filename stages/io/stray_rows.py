@@ -1,5 +1,6 @@
 """Removal of rows that hold no data: blank rows, repeated headers and spreadsheet totals."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -94,6 +95,9 @@ def _rows_where_all(table: Table, test: Callable[[pa.ChunkedArray], pa.ChunkedAr
 
 def _totals_caption(table: Table, index: int) -> str | None:
     """Return a row's only non-numeric cell, if that is a word such as Total."""
+    texts = (column[index].as_py() for column in table.content.columns if column.type == TEXT)
+    if not any(re.search(TOTAL, cell or "", re.IGNORECASE) for cell in texts):  # the usual case
+        return None
     row = [Column(table, "", column[index : index + 1]) for column in table.content.columns]
     cells = pa.concat_arrays([column.cells for column in row if not column.is_nested])
     words = cells.filter(~full_match(cells, f"{MISSING}|{NUMBER}"))

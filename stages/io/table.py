@@ -252,7 +252,8 @@ class Column:
             lengths = compute.list_value_length(values).fill_null(0).to_numpy()
             lists = pa.LargeListArray.from_arrays(np.r_[0, lengths.cumsum()], items)
             values = compute.binary_join(lists, text(ITEM_SEPARATOR))
-        return contiguous(compute.utf8_trim_whitespace(values.cast(TEXT)).fill_null(""))
+        cells = compute.utf8_trim_whitespace(values if values.type == TEXT else values.cast(TEXT))
+        return contiguous(cells.fill_null("") if cells.null_count else cells)
 
     def sample(self, size: int) -> "Column":
         """Return at most `size` evenly spaced values. Their row numbers are not kept."""
@@ -294,7 +295,7 @@ class Column:
         """(n,) the mask of the empty cells."""
         if self.is_list:  # converting long vectors to text would be slow
             return compute.list_value_length(self.values).fill_null(0).to_numpy() == 0
-        return self.holds("")
+        return self._mask(lambda cells: compute.binary_length(cells).to_numpy() == 0)
 
     @property
     def is_filled(self) -> bool:

@@ -30,6 +30,7 @@ VERSIONED_FORMATS = {
     "Iceberg": "metadata/[v0-9]*.metadata.json*",
     "Hudi": ".hoodie/*",
 }
+PLAIN_TYPES = {dtype.id for dtype in (TEXT, pa.int64(), pa.float64(), pa.bool_())}
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # The metadata of a field that the source stores as a dictionary, such as a pandas `category`.
 CATEGORICAL = {b"graphmill": b"categorical"}
@@ -198,6 +199,8 @@ def _make_table(name: str, columns: list[tuple[pa.Field, Any]], rows: np.ndarray
 def _to_supported_type(values: Any, field: pa.Field | None = None) -> pa.Array | pa.ChunkedArray:
     """Convert values to a type that `Column` supports: one that casts to text, or a list of one."""
     dtype = values.type
+    if dtype.id in PLAIN_TYPES and not (field and field.metadata):
+        return values if dtype == TEXT else contiguous(values)
     if dtype in (TEXT, pa.string(), pa.string_view()):
         return values.cast(TEXT)
     values = contiguous(values)
