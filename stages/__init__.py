@@ -7,6 +7,7 @@ The public interface is the command line, the study file, the output files and t
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .collector import collector_paused
 from .errors import GraphmillError
 
 if TYPE_CHECKING:
@@ -23,4 +24,6 @@ def __getattr__(name: str) -> Any:
     # The API is imported lazily, because jobs and the planner do not need it.
     if name not in _MODULES:
         raise AttributeError(f"module 'graphmill' has no attribute {name!r}")
-    return getattr(import_module(f"graphmill.api.{_MODULES[name]}"), name)
+    with collector_paused():
+        globals()[name] = value = getattr(import_module(f"graphmill.api.{_MODULES[name]}"), name)
+    return value

@@ -14,7 +14,8 @@ from ..io.writing import write_csv
 from ..monitoring import summary
 from ..monitoring.evaluation import EvaluationResult
 from ..runner.ownership import is_user_file
-from .frames import absolute, as_frame, with_types
+from .answers import with_types
+from .frames import absolute, as_frame
 
 PAGE = ".html"
 # By the end of its name, a pattern near the start of each file of an evaluation.

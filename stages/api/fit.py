@@ -12,6 +12,7 @@ from ..data.examples import identifying_keys
 from ..errors import GraphmillError
 from ..graph.database import Database
 from ..io.table import Column
+from ..io.typed import source_type
 from ..logs import filtering_log, get_logger, warnings_once
 from ..reporting.report import load_report
 from ..runner.in_process import Progress, run_in_process
@@ -24,7 +25,8 @@ from ..storage.models import Results, StoredModel, read_model
 from ..study import clock, paths
 from ..study.naming import find_study
 from ..study.resolve import Study, load_study, study_from
-from .frames import ARROW, Inputs, TableLike, absolute, is_path, with_types
+from .answers import with_types
+from .frames import ARROW, Inputs, TableLike, absolute, is_path
 from .graph_objects import graph_tables, heterogeneous_schema, is_heterogeneous
 from .model import Model
 from .new_study import new_study
@@ -172,7 +174,7 @@ def _run(study: Study, folder: Path, inputs: Inputs, progress: bool, writes_repo
     stored = read_model(path)
     is_own = isinstance(problem.options, Schema)
     columns = _callers_columns(stored, problem.options, inputs) if is_own else {}
-    types = {key: column.values.type for key, column in columns.items() if column is not None}
+    types = {key: source_type(column) for key, column in columns.items() if column is not None}
     if "prediction" in types:
         types["label"] = types["prediction"]
     predictions, embeddings = (

@@ -1,9 +1,11 @@
 """Converting the caller's data frames to tables, and results back to that kind of frame."""
 
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,14 +15,15 @@ import pyarrow as pa
 from scipy import sparse
 
 from ..errors import GraphmillError
-from ..io.ids import index_of
 from ..io.sources import InMemory, InMemoryMatrix, refuse_url
 from ..io.table import UNNAMED, Column
 from ..io.typed import table_from_columns
+from ..io.vocabulary import normalise_name
 
 # A path, or a frame of pandas, polars or Arrow.
 TableLike = Any
 ARROW = "pyarrow"
+PARALLEL_BYTES = 2**22
 
 
 def is_path(table: TableLike) -> bool:
@@ -41,7 +44,8 @@ def columns_of(frame: Any) -> dict[str, Any]:
     names = getattr(frame, "column_names", getattr(frame, "columns", None))
     if names is None or len(set(names)) < len(names):
         raise GraphmillError("A table must be a DataFrame with distinct column names.")
-    columns = {str(name): frame[name] for name in names}
+    pairs = frame.items() if hasattr(frame, "iloc") else ((name, frame[name]) for name in names)
+    columns = {str(name): values for name, values in pairs}
     levels = enumerate(frame.index.names if hasattr(frame, "index") else [])
     index = {
         UNNAMED if name is None else str(name): frame.index.get_level_values(level)
@@ -53,6 +57,8 @@ def columns_of(frame: Any) -> dict[str, Any]:
 class Inputs:
     """Collects the in-memory `sources` of one call. `library` is that of its first frame.
 
+    `indexes` has the index of each pandas frame, by the name of its source.
+
     Each method returns the name by which settings refer to the input: the absolute path of a file,
     or else a unique variant of `name`, which messages show.
     """
@@ -60,10 +66,16 @@ class Inputs:
     def __init__(self) -> None:
         self.sources: dict[str, InMemory | InMemoryMatrix] = {}
         self.library: str | None = None
+        self.indexes: dict[str, Any] = {}
 
     def add_table(self, table: TableLike, name: str) -> str:
         if is_path(table):
             return absolute(table)
+        # Arrow alone would refuse a pandas column of mixed types.
+        if nw.dependencies.is_pandas_dataframe(table):
+            self.library = self.library or "pandas"
+            self.indexes[name := self.add_columns(columns_of(table), name)] = table.index
+            return name
         frame = nw.from_native(table, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
             raise GraphmillError(
@@ -71,9 +83,11 @@ class Inputs:
                 f"{type(table).__name__}."
             )
         self.library = self.library or frame.implementation.value
-        # Arrow alone would refuse a pandas column of mixed types.
-        native = table if frame.implementation.is_pandas() else frame.to_arrow()
-        return self.add_columns(columns_of(native), name)
+        columns = columns_of(frame.to_arrow())
+        if frame.implementation.is_polars():  # It gives Arrow the addresses of Python objects.
+            objects = (name for name, dtype in frame.schema.items() if dtype == nw.Object)
+            columns |= {name: frame[name].to_list() for name in objects}
+        return self.add_columns(columns, name)
 
     def add_columns(self, columns: Mapping[str, Any], name: str) -> str:
         table = table_from_columns(name := self._unused_name(name), columns)
@@ -95,9 +109,20 @@ class Inputs:
     def column(self, source_name: str, name: object) -> Column | None:
         """Return a column of a table in memory, or None for a file or an unknown column."""
         source = self.sources.get(source_name)
-        if isinstance(source, InMemory) and name in source.table.names:
-            return source.table[str(name)]
-        return None
+        if not isinstance(source, InMemory) or name is None:
+            return None
+        return None if source.table.missing_columns([str(name)]) else source.table[str(name)]
+
+    def key_columns(self, keys: Collection[str]) -> list[Column]:
+        """Return the columns in memory that have a normalised name among `keys`, or form a pair."""
+        tables = (s.table for s in self.sources.values() if isinstance(s, InMemory))
+        columns = (
+            table[name]
+            for table in tables
+            for name in table.names
+            if normalise_name(name) in keys or (len(table.named) == 2 and name in table.named)
+        )
+        return [column for column in columns if column.is_scalar]
 
     def _unused_name(self, name: str) -> str:
         while name in self.sources:
@@ -105,29 +130,35 @@ class Inputs:
         return name
 
 
-def with_types(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
-    """Cast text columns to the caller's own types, wherever every value can be cast."""
-    for name in types.keys() & set(table.column_names):
-        if table[name].type in (pa.string(), pa.large_string()):
-            with suppress(pa.ArrowException):
-                column = table[name].cast(types[name])
-                table = table.set_column(table.column_names.index(name), name, column)
-    return table
+def library_of(*lists: Any) -> str | None:
+    """Return the library of the first list of ids that is a series of pandas or polars."""
+    modules = (type(values).__module__.partition(".")[0] for values in lists)
+    return next((module for module in modules if module in ("pandas", "polars")), None)
 
 
-def in_order_of(table: pa.Table, ids: Column) -> tuple[pa.Table, bool]:
-    """Put rows in the order of the caller's ids, and say whether they correspond one to one."""
-    rows = index_of(ids.cells, table["id"].combine_chunks())
-    others = np.setdiff1d(np.arange(len(table)), rows)
-    ordered = table.take(np.r_[rows[rows >= 0], others])
-    if len(others) or (rows < 0).any():
-        return with_types(ordered, {"id": ids.values.type}), False
-    return ordered.set_column(table.column_names.index("id"), "id", ids.values), True
+def index_of_frame(frame: TableLike) -> Any:
+    """Return the index of a pandas frame or series, or None for any other input."""
+    return frame.index if hasattr(frame, "iloc") else None
 
 
-def as_frame(table: pa.Table, library: str, like: TableLike = None) -> Any:
-    """Convert a table to a frame, with the pandas index of `like` if their lengths match."""
-    frame = nw.from_arrow(table, backend=cast(Any, library)).to_native()
-    if library == "pandas" and hasattr(like, "iloc") and len(like) == len(frame):
-        frame.index = like.index
+def as_frame(table: pa.Table, library: str, index: Any = None) -> Any:
+    """Convert a table to a frame, or leave it if the library is not installed.
+
+    A pandas frame gets the `index` if their lengths match.
+    """
+    if library == ARROW or not (sys.modules.get(library) or find_spec(library)):
+        return table
+    # Neither library has a type for UUIDs, so they become Python objects.
+    uuids = {f.name: table[f.name] for f in table.schema if f.type == pa.uuid()}
+    for name in uuids:
+        table = table.set_column(table.column_names.index(name), name, pa.nulls(len(table)))
+    if library == "pandas":
+        frame = table.to_pandas(use_threads=table.nbytes > PARALLEL_BYTES)
+    else:
+        frame = nw.from_arrow(table, backend=cast(Any, library)).to_native()
+    for name, values in uuids.items():
+        series = nw.new_series(name, values.to_pylist(), nw.Object, backend=cast(Any, library))
+        frame = nw.from_native(frame).with_columns(series).to_native()
+    if library == "pandas" and index is not None and len(index) == len(frame):
+        frame.index = index
     return frame

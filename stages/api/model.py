@@ -9,19 +9,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import pyarrow as pa
 from pydantic import BeforeValidator, PositiveInt
 
+from ..data.examples import identifying_keys
 from ..data.new_tables import NewTable, NewTables, ReadOptions
 from ..errors import GraphmillError, unknown
+from ..graph.database import Database
 from ..graph.record import Graph
+from ..io.arrays import TEXT
 from ..io.atomic import replacing
 from ..io.table import Column
+from ..io.typed import source_type, table_from_columns
 from ..serving.calls import call_context
+from ..serving.empty_tables import key_names, without_empty_tables
 from ..serving.loading import build_predictor
 from ..serving.predictor import Predictor, Query
 from ..settings.method import Device
 from ..settings.strict import Strict, parse_settings
 from ..settings.task import Level
 from ..storage.models import Results, StoredModel, read_model, write_model
-from .frames import ARROW, Inputs, TableLike, absolute, as_frame, in_order_of, with_types
+from .answers import ListedRows, in_order_of, with_callers_ids, with_types
+from .frames import ARROW, Inputs, TableLike, absolute, as_frame, index_of_frame, library_of
 from .graph_objects import ONE_NODE_TYPE, graph_tables, heterogeneous_schema, is_heterogeneous
 from .setting_names import argument_formatter, translating_errors
 
@@ -94,7 +100,7 @@ class Model:
     @property
     def predictions(self) -> Any:
         """A frame of the predictions for the training tables, with each row's split and label."""
-        return as_frame(self._results.predictions, self._library)
+        return as_frame(with_types(self._results.predictions, self._types), self._library)
 
     @property
     def embeddings(self) -> Any:
@@ -129,10 +135,11 @@ class Model:
             >>> model.explain(["C001"])[["kind", "name", "effect"]]
         """
         request = parse_settings(Request, {"ids": ids, "k": k})
-        with self._serving() as predictor:
+        with self._serving() as predictor, predictor.threads_for(NewTables(), request.ids):
             table = predictor.explain(request.ids, request.k, _as_text(at))
         types = {name: kind for name, kind in self._types.items() if name == "id"}
-        return as_frame(with_types(table, types), self._library)
+        table = with_callers_ids(table, ["id"], _id_columns(ids), types)
+        return as_frame(table, library_of(ids) or self._library)
 
     def predict(
         self,
@@ -169,7 +176,8 @@ class Model:
 
         Returns:
             A frame of the kind given, with ids and labels in their own types. It keeps the order
-            and the index of `pairs`, or of a single frame of nodes. Otherwise it is sorted by id.
+            and the pandas index of `ids`, `pairs`, `graphs` or the frames of nodes. Otherwise it
+            is sorted by id.
 
         Example:
             >>> model.predict(new_nodes, new_edges)["prediction"]
@@ -187,19 +195,23 @@ class Model:
             _read_options(keys),
             graphs,
         )
-        with self._serving() as predictor:
+        with self._serving() as predictor, predictor.threads_for(new, query.ids):
             table = predictor.predict(new, query)
-        like, types = pairs, self._types
-        is_by_rows = predictor.task.level is Level.NODE and not request.ids
-        if (listed := self._listed_ids(inputs, new) if is_by_rows else None) is not None:
-            table, is_aligned = in_order_of(table, listed)
-            like = _as_list(nodes)[0] if is_aligned else None
-            types = {name: kind for name, kind in types.items() if name != "id"}
-        elif pairs is None and predictor.example_tables and not request.ids:
-            frames = dict(zip((t.type for t in new.nodes), _as_list(nodes), strict=False))
-            given = (frames.get(name) for name in predictor.example_tables)
-            like = next((frame for frame in given if getattr(frame, "shape", [0])[0]), None)
-        return as_frame(with_types(table, types), inputs.library or self._library, like)
+        index = index_of_frame(pairs)
+        if request.ids:
+            index = index_of_frame(ids)
+        elif listed := self._listed_rows(inputs, new):
+            table, index = in_order_of(table, listed)
+        elif pairs is None:
+            paths = {table.type: table.path for table in new.nodes}
+            examples = (paths[name] for name in predictor.example_tables if name in paths)
+            index = inputs.indexes.get(next(examples, ""))
+        names = ["id", "source", "target"]
+        if isinstance(graph := self._stored.graph, Database):
+            names += identifying_keys(graph).keys() - names
+        given = [*_id_columns(ids), *inputs.key_columns(key_names(graph, new))]
+        table = with_callers_ids(table, names, given, self._types)
+        return as_frame(table, inputs.library or library_of(ids) or self._library, index)
 
     def update(
         self,
@@ -219,7 +231,7 @@ class Model:
         options = _read_options(keys)
         new = _new_tables(self._stored.graph, Inputs(), nodes, edges, None, feature_file, options)
         with self._serving() as predictor:
-            return Model(predictor.updated(new), self._device)
+            return Model(predictor.update(new), self._device)
 
     def evaluate(
         self,
@@ -296,18 +308,24 @@ class Model:
         """
         show = [show] if isinstance(show, str) else show
         request = parse_settings(Request, {"users": users, "items": items, "k": k, "show": show})
-        users, items = request.users, request.items
         inputs = Inputs()
         new = _new_tables(self._stored.graph, inputs, nodes, edges)
-        with self._serving() as predictor:
+        queries = request.users + request.items
+        with self._serving() as predictor, predictor.threads_for(new, queries):
             table = predictor.recommend(request.users, request.items, request.k, new, request.show)
         endpoints = {"item": "target"}
-        if predictor.task.ranks == "links" or not (len(items) or new.nodes):
+        if predictor.task.ranks == "links" or not (request.items or new.nodes):
             endpoints["id"] = "source"
-        elif not (len(users) or new.edges):
+        elif not (request.users or new.edges):
             endpoints["id"] = "target"
         types = {name: self._types[end] for name, end in endpoints.items() if end in self._types}
-        return as_frame(with_types(table, types), inputs.library or self._library)
+        given = _id_columns(users, items) + inputs.key_columns(key_names(self._stored.graph, new))
+        # Text is the type of all ids in a model that was trained on files.
+        is_untyped = self._library == ARROW and types.get("item", TEXT) in (TEXT, pa.string())
+        if given and is_untyped and source_type(given[0]) in self._possible_item_types:
+            types["item"] = source_type(given[0])
+        table = with_callers_ids(table, ["id"], given, types)
+        return as_frame(table, inputs.library or library_of(users, items) or self._library)
 
     def report(self, path: str | Path) -> None:
         """Write the report, as one page of HTML that needs no other file.
@@ -352,19 +370,38 @@ class Model:
     def _library(self) -> str:
         return self._stored.results.library if self._stored.results else ARROW
 
-    @property
+    @cached_property
     def _types(self) -> dict[str, pa.DataType]:
         """The caller's types of the ids and the label, as the stored predictions have them."""
         schema = self._stored.results.predictions.schema if self._stored.results else []
-        return {field.name: field.type for field in schema}
-
-    def _listed_ids(self, inputs: Inputs, new: NewTables) -> Column | None:
-        """Return the id column of the nodes, if they came as a single frame."""
+        types = {field.name: field.type for field in schema}
         graph = self._stored.graph
-        if len(new.nodes) != 1 or graph.collection:
-            return None
-        path, name = new.nodes[0]
-        return inputs.column(path, _id_column(graph, name, new.options))
+        if isinstance(graph, Database) and (derived := graph.examples.encoding.targets):
+            types |= dict.fromkeys(["prediction", "label"] if derived.any else [], pa.int64())
+        return types
+
+    @cached_property
+    def _possible_item_types(self) -> list[pa.DataType]:
+        """The types that every stored item's id can have. A model trained on files knows none."""
+        graph = self._stored.graph
+        ids = graph.node_types[graph.relations[str(self._stored.metadata.relation)].destination].ids
+        dtypes = (pa.int32(), pa.int64(), pa.uuid())
+        return [t for t in dtypes if with_types(pa.table({"id": ids}), {"id": t})["id"].type == t]
+
+    def _listed_rows(self, inputs: Inputs, new: NewTables) -> list[ListedRows]:
+        """Return the frames that list the nodes or the graphs to predict for."""
+        graph = self._stored.graph
+        tables = []
+        if graph.collection and new.graphs:
+            settings = graph.collection.graphs.encoding.table
+            tables = [(NewTable(new.graphs), settings.id if settings else None)]
+        elif self._predictor.task.level is Level.NODE and not graph.collection:
+            tables = [(table, _id_column(graph, table.type, new.options)) for table in new.nodes]
+        return [
+            ListedRows(column, table.type, inputs.indexes.get(table.path))
+            for table, name in tables
+            if (column := inputs.column(table.path, name))
+        ]
 
 
 def load(path: str | Path, device: Device = "cpu") -> Model:
@@ -415,7 +452,17 @@ def _new_tables(
         node_tables = _add_tables(inputs, nodes, "nodes")
         edge_tables = _add_tables(inputs, edges, "edges")
     pairs = None if pairs is None else inputs.add_table(pairs, "pairs")
-    return NewTables(node_tables, edge_tables, pairs, matrices, options, inputs.sources, graphs)
+    new = NewTables(node_tables, edge_tables, pairs, matrices, options, inputs.sources, graphs)
+    return without_empty_tables(new, graph)
+
+
+def _id_columns(*lists: Any) -> list[Column]:
+    """Convert the lists of ids that are not empty to columns, which have their types."""
+    given = (ids for ids in lists if ids is not None)
+    arrays = (ids if hasattr(ids, "take") else list(ids) for ids in given)
+    columns = (table_from_columns("", {"id": ids})["id"] for ids in arrays if len(ids))
+    # A whole float is an integer id that has passed through an array of floats.
+    return [c for c in columns if c.is_scalar and not pa.types.is_floating(c.values.type)]
 
 
 def _read_options(keys: dict[str, Any]) -> ReadOptions:

@@ -69,6 +69,7 @@ def predict(
     with messages_with_flags(context):
         predictor, new = load_request(model, context)
         check_output(out, new, force)
+        context.with_resource(predictor.threads_for(new, ids or []))
         table = predictor.predict(new, Query(ids or [], join, at, coverage))
         (write_csv if out.suffix.lower() == ".csv" else write_parquet)(out, table)
         print(f"Wrote {len(table):,} rows of predictions to {out}.", file=sys.stderr)
@@ -104,7 +105,7 @@ def update(
 
     with messages_with_flags(context):
         predictor, new = load_request(model, context)
-        write_model(out or model, predictor.updated(new))
+        write_model(out or model, predictor.update(new))
         print(f"Wrote {out or model}.", file=sys.stderr)
 
 
@@ -122,6 +123,7 @@ def load_predictor(model: Path, context: typer.Context) -> "Predictor":
 def load_request(model: Path, context: typer.Context) -> tuple["Predictor", "NewTables"]:
     """Build a saved model's predictor, and the description of the tables that the flags name."""
     from ..data.new_tables import NewTables, ReadOptions
+    from ..serving.empty_tables import without_empty_tables
     from .predict import parse_tables
 
     predictor = load_predictor(model, context)
@@ -134,7 +136,7 @@ def load_request(model: Path, context: typer.Context) -> tuple["Predictor", "New
         ReadOptions(**{key: values.get(key) for key in ReadOptions.model_fields}),
         graphs=values.get("graphs"),
     )
-    return predictor, new
+    return predictor, without_empty_tables(new, predictor.graph)
 
 
 def recommend(
@@ -162,6 +164,7 @@ def recommend(
 
     with messages_with_flags(context):
         predictor, new = load_request(model, context)
+        context.with_resource(predictor.threads_for(new, [*(user or []), *(item or [])]))
         lists = predictor.recommend(user or [], item or [], k, new, show or [])
     stream_csv(sys.stdout.buffer, lists)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..graph.record import Graph, Relation
 from ..io.arrays import TEXT, to_mask
 from ..io.edge_tables import endpoint_columns, endpoint_names, read_edges
 from ..io.ids import NO_IDS, chained
-from ..io.sources import Sources, read_table
+from ..io.sources import InMemory, Sources, read_table
 from ..io.stray_rows import without_node_totals
 from ..io.table import Column, Table
 from ..logs import get_logger
@@ -27,6 +28,9 @@ from .dataset import Dataset, read_tables
 from .features import edge_features
 from .references import with_resolved_references
 from .tables import EdgeData, NodeData
+
+# The size of a short row in a file.
+ROW_BYTES = 16
 
 log = get_logger(__name__)
 
@@ -65,6 +69,7 @@ class NewTables:
     """The input of a prediction.
 
     `matrices` has the node tables' feature matrices, and `graphs` a collection's graph features.
+    `is_empty` says that the pairs, or else all the tables, were given without rows.
     """
 
     nodes: Sequence[NewTable] = ()
@@ -74,11 +79,27 @@ class NewTables:
     options: ReadOptions = field(default_factory=ReadOptions)
     sources: Sources = field(default_factory=dict)
     graphs: str | None = None
+    is_empty: bool = False
 
     @property
     def has_rows(self) -> bool:
         """Whether there are node or edge tables to add to a graph."""
         return bool(self.nodes or self.edges)
+
+    @property
+    def paths(self) -> list[str]:
+        """The sources of the nodes, the edges and the pairs."""
+        return [table.path for table in (*self.nodes, *self.edges)] + [*filter(None, [self.pairs])]
+
+    def estimate_rows(self) -> float:
+        """Estimate the rows of all tables without reading them. A folder counts as endless."""
+        n_rows = 0.0
+        for path in self.paths:
+            if isinstance(source := self.sources.get(path), InMemory):
+                n_rows += len(source.table)
+            else:
+                n_rows += Path(path).stat().st_size / ROW_BYTES if Path(path).is_file() else np.inf
+        return n_rows
 
     def adding_unknown_nodes(self) -> "NewTables":
         """Return the same tables, with `add` as the default for `unknown_nodes`."""

@@ -87,7 +87,7 @@ def _add_scores(
     scores: np.ndarray,
 ) -> None:
     for block in prange(-(-len(rows) // BLOCK_ROWS)):
-        start = np.int64(block) * BLOCK_ROWS
+        start = int(np.int64(block)) * BLOCK_ROWS
         for tree in range(len(roots)):
             for row in range(start, min(start + BLOCK_ROWS, len(rows))):
                 node = roots[tree]

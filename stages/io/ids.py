@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
 from operator import attrgetter
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -45,7 +46,7 @@ _indexes = weakref.WeakValueDictionary[tuple[int, ...], _Indexes]()
 _owned_indexes: dict[tuple[int, ...], _Indexes] = {}
 
 # Ids in one array, or in chunks that need not be concatenated, such as stored ids and new ones.
-Ids = pa.Array | pa.ChunkedArray
+Ids: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def build_index(ids: pa.Array, owner: object = None) -> None:

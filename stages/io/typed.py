@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -34,13 +35,24 @@ PLAIN_TYPES = {dtype.id for dtype in (TEXT, pa.int64(), pa.float64(), pa.bool_()
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # The metadata of a field that the source stores as a dictionary, such as a pandas `category`.
 CATEGORICAL = {b"graphmill": b"categorical"}
+# The metadata of a field of text that the source stores as UUIDs.
+UUIDS = {b"graphmill": b"uuid"}
 
 
 def is_categorical(column: Column) -> bool:
     """Return whether the source declares a column categorical, whatever its values look like."""
+    return _metadata(column) == CATEGORICAL
+
+
+def source_type(column: Column) -> pa.DataType:
+    """Return the type that a column's values have in their source."""
+    return pa.uuid() if _metadata(column) == UUIDS else column.values.type
+
+
+def _metadata(column: Column) -> dict[bytes, bytes] | None:
     schema = column.table.content.schema
     index = schema.get_field_index(column.name)
-    return index >= 0 and schema.field(index).metadata == CATEGORICAL
+    return schema.field(index).metadata if index >= 0 else None
 
 
 def require_table_fits(path: str, size: int) -> None:
@@ -122,7 +134,10 @@ def _to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Mixed types become text, as in a CSV file.
-        return pa.array([None if _is_missing(value) else str(value) for value in values], TEXT)
+        cells = [None if _is_missing(value) else value for value in values]
+        if all(isinstance(cell, UUID | None) for cell in cells):
+            return pa.array([cell and cell.bytes for cell in cells], pa.uuid())
+        return pa.array([None if cell is None else str(cell) for cell in cells], TEXT)
 
 
 def _is_missing(value: object) -> bool:
@@ -192,6 +207,7 @@ def _make_table(name: str, columns: list[tuple[pa.Field, Any]], rows: np.ndarray
     for field, values in columns:
         arrays.append(array := _to_supported_type(values, field))
         metadata = CATEGORICAL if types.is_dictionary(field.type) else None
+        metadata = UUIDS if isinstance(field.type, pa.UuidType) else metadata
         fields.append(pa.field(field.name.strip(), array.type, metadata=metadata))
     return Table(name, pa.table(arrays, schema=pa.schema(fields)), rows)
 

@@ -1,11 +1,18 @@
 """The context of a call to a `Predictor`. All that it sets is local to the calling thread."""
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
 
 from ..ops.cpu.threads import request_threads
+
+# `torch.set_num_threads` would also change the count of every thread that starts meanwhile. These
+# functions of the libraries that torch links to change only the caller's. A build may lack them.
+_TORCH_LIBRARIES = ctypes.CDLL(torch._C.__file__)
+_set_openmp_threads = getattr(_TORCH_LIBRARIES, "omp_set_num_threads", lambda count: 0)
+_swap_mkl_threads = getattr(_TORCH_LIBRARIES, "MKL_Set_Num_Threads_Local", lambda count: 0)
 
 
 @contextmanager
@@ -24,3 +31,21 @@ def call_context(device: torch.device) -> Iterator[None]:
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))
         yield
+
+
+@contextmanager
+def on_calling_thread() -> Iterator[None]:
+    """Compute on this thread alone.
+
+    torch shares even one row's product among its threads, and on a busy machine each such operation
+    then waits milliseconds for them.
+    """
+    n_openmp_threads = torch.get_num_threads()
+    n_mkl_threads = _swap_mkl_threads(1)
+    _set_openmp_threads(1)
+    try:
+        with request_threads(1):
+            yield
+    finally:
+        _set_openmp_threads(n_openmp_threads)
+        _swap_mkl_threads(n_mkl_threads)

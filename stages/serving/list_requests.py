@@ -26,7 +26,7 @@ def unknown_users(ids: Sequence[str], indices: np.ndarray) -> pa.Array:
 
 
 def require_queries(users: Sequence[str], items: Sequence[str], new: NewTables) -> None:
-    if not (users or items or new.has_rows):
+    if not (users or items or new.has_rows or new.is_empty):
         raise GraphmillError("Say what to recommend for, with `users` or `items`.")
 
 

@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,20 +11,25 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from ..data.examples import example_names
 from ..data.new_tables import NewTables
 from ..errors import GraphmillError
 from ..estimators.inspection import Explanation
 from ..estimators.restored import RestoredModel
+from ..graph.database import Database
 from ..graph.view import View
 from ..io.arrays import TEXT
-from ..io.ids import index_of
+from ..io.ids import NO_IDS, index_of
 from ..io.table import quoted
 from ..logs import get_logger
-from ..settings.task import capabilities
+from ..settings.task import Level, capabilities
 from ..storage.models import StoredModel
+from ..tasks.objectives.base import EmbeddingObjective
 from ..tasks.objectives.intervals import DEFAULT_COVERAGE, MAX_COVERAGE, conformal_quantile
 from ..tasks.objectives.regression import Regression
+from .calls import on_calling_thread
 
+SMALL_REQUEST_ROWS = 1000
 REAL = pa.float64()
 EXPLANATION_COLUMNS = pa.schema(
     {"id": TEXT, "explained": TEXT, "value": REAL, "kind": TEXT, "name": TEXT, "effect": REAL}
@@ -79,7 +85,8 @@ class Predictor(ABC):
     @torch.no_grad()
     def predict(self, new: NewTables, query: Query) -> pa.Table:
         """Predict for each listed node, graph, pair or example."""
-        return self.predictions(self.outputs(new, query), query.coverage)
+        empty = self._empty_outputs() if new.is_empty and not query.ids else None
+        return self.predictions(empty or self.outputs(new, query), query.coverage)
 
     def predictions(self, outputs: RawOutputs, coverage: float | None) -> pa.Table:
         """Calibrate raw outputs, and lay them out as the table of predictions."""
@@ -134,6 +141,40 @@ class Predictor(ABC):
     @abstractmethod
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
         """Find ids in the training graph. Returns a view, their nodes, and the stored ids."""
+
+    def threads_for(self, new: NewTables, ids: Sized) -> AbstractContextManager[None]:
+        """Return the context to answer a request in, which keeps a small one on this thread."""
+        lists_examples = any(table.type in self.example_tables for table in new.nodes)
+        is_for_all = bool(self.example_tables) and not (len(ids) or new.pairs or lists_examples)
+        is_small = not is_for_all and len(ids) + new.estimate_rows() <= SMALL_REQUEST_ROWS
+        return on_calling_thread() if is_small else nullcontext()
+
+    def update(self, new: NewTables) -> StoredModel:
+        """Return the `updated` model, or this one if the tables have no rows."""
+        return self.restored.model if new.is_empty else self.updated(new)
+
+    def _empty_outputs(self) -> RawOutputs | None:
+        """Return outputs for no rows, or None if the model predicts without any being listed."""
+        graph, objective = self.graph, self.restored.objective
+        identifiers = {"id": NO_IDS}
+        if isinstance(graph, Database):
+            if graph.forecast.origin == "targets":
+                return None
+            names = example_names(graph, np.arange(0))
+            identifiers = {name: names[name] for name in names.column_names if name != "row"}
+        elif self.task.level is Level.USER:
+            return None
+        elif self.task.level is Level.PAIR:
+            identifiers = {"source": NO_IDS, "target": NO_IDS, "new_node": np.empty(0, bool)}
+        elif self.task.level is Level.NODE and len(graph.node_types) > 1:
+            identifiers["type"] = pa.array([], pa.string())
+        if isinstance(objective, EmbeddingObjective):  # Only an output shows the width.
+            number = next(iter(self.restored.metadata.predicted_types), 0)
+            nodes = list(graph.node_types.values())[number]
+            ids = (graph.collection.graphs if graph.collection else nodes).ids[:1].to_pylist()
+            return RawOutputs(identifiers, self.outputs(NewTables(), Query(ids)).values[:0])
+        width = getattr(objective, "outputs", 1)
+        return RawOutputs(identifiers, torch.empty(0, width, dtype=torch.float32))
 
     def _column_maker(self, coverage: float | None) -> Callable[..., dict[str, Any]]:
         """Return the objective's `columns`, with the intervals at this coverage if it has any."""

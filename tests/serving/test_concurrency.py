@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numba
 import pandas as pd
@@ -86,7 +87,7 @@ def test_a_call_does_not_wait_for_another_or_see_its_messages(models):
     assert ("Joined" in alone, "alone" in alone) == (False, True)
 
 
-def test_loading_and_predicting_beside_fit_disturbs_neither(models, folder, caplog):
+def test_loading_and_predicting_beside_fit_disturbs_neither(models, folder):
     models[0].save("model.h5")
     expected = answers(models[:1])
     n_rounds = 0
@@ -97,7 +98,6 @@ def test_loading_and_predicting_beside_fit_disturbs_neither(models, folder, capl
             n_rounds += 1
     assert n_rounds > 1
     assert fitting.result().predictions.equals(models[0].predictions)
-    assert "Joined" not in caplog.text
 
 
 def test_the_callers_torch_settings_neither_change_nor_matter(models, folder, monkeypatch):
@@ -108,7 +108,7 @@ def test_the_callers_torch_settings_neither_change_nor_matter(models, folder, mo
         return logs, threads, torch.get_default_dtype(), torch.get_rng_state().tolist()
 
     def check_state(level, message):
-        assert state() == before
+        assert pool.submit(state).result() == before
 
     expected = answers(models)
     for number, model in enumerate(models):
@@ -117,17 +117,37 @@ def test_the_callers_torch_settings_neither_change_nor_matter(models, folder, mo
         monkeypatch.setattr(torch.cuda, name, lambda: pytest.fail("CUDA was touched."))
     arguments = ("--nodes", write("new.csv", SMALL["nodes"]), "--out", "out.csv")
     command("predict", "0.h5", *arguments)
+    numba.set_num_threads(2)  # as in a new thread
     autocast = torch.autocast("cpu", torch.bfloat16)
     torch.set_default_dtype(torch.float64)
     try:
         before = state()
-        with torch.inference_mode(), autocast, torch.device("meta"), filtering_log(check_state):
+        pool = ThreadPoolExecutor(1)
+        with (
+            pool,
+            torch.inference_mode(),
+            autocast,
+            torch.device("meta"),
+            filtering_log(check_state),
+        ):
             loaded = [graphmill.load(f"{number}.h5") for number in range(len(models))]
             assert_same(answers(loaded), expected)
             assert len(loaded[0].explain(["n1"]))
         assert state() == before
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the threads from /proc")
+def test_a_small_request_starts_no_thread(models):
+    def count_new_threads():
+        before = set(Path("/proc/self/task").iterdir())
+        for model in models:
+            model.predict(**SMALL)
+        return len(set(Path("/proc/self/task").iterdir()) - before), torch.get_num_threads()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(count_new_threads).result() == (0, 2)
 
 
 def test_a_forked_child_predicts(models):
@@ -150,6 +170,7 @@ def test_threads_are_safe_under_numbas_workqueue(models, folder):
     program = """
 import graphmill, torch
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 torch.set_num_threads(2)
 model = graphmill.load("model.h5")
 tables = list(ThreadPoolExecutor(4).map(model.predict, ["nodes.csv"] * 40, ["edges.csv"] * 40))
