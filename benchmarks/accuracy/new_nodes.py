@@ -23,13 +23,13 @@ NEW_FRACTION = 0.1
 
 def score(labels: pd.Series, predicted: pd.DataFrame, metric: str | None) -> float:
     """Return the graph's metric in points. That of a regression is R², of logarithms if skewed."""
-    if "confidence" not in predicted:
+    if "lower" in predicted:
         y, estimates = labels.to_numpy(float), predicted.prediction.to_numpy()
         is_skewed = y.min() > 0 and labels.skew() > 2
         return 100 * metrics.r2_score(*(np.log([y, estimates]) if is_skewed else (y, estimates)))
     if metric == "roc_auc" or (metric is None and labels.nunique() == 2):
         column = predicted.columns[-1]
-        is_positive = labels.astype(str) == column.removeprefix("probability_")
+        is_positive = labels.astype(str).str.lower() == column.removeprefix("probability_").lower()
         return 100 * metrics.roc_auc_score(is_positive, predicted[column])
     return 100 * metrics.accuracy_score(labels.astype(str), predicted.prediction.astype(str))
 
@@ -48,7 +48,7 @@ def measure(name: str) -> dict[str, Any]:
     tables = user_tables.GRAPHS[name](Path(os.environ["GRAPHMILL_MIRROR"]))
     nodes, edges, matrix = tables.nodes, tables.edges, tables.matrix
     is_new = np.random.default_rng(0).random(len(nodes)) < NEW_FRACTION
-    is_new_edge = edges.iloc[:, :2].isin(set(nodes.id[is_new])).any(axis=1).to_numpy()
+    is_new_edge = edges[["source", "target"]].isin(set(nodes.id[is_new])).any(axis=1).to_numpy()
     old_matrix = None if matrix is None else matrix[~is_new]
     model = fitted(
         name, replace(tables, nodes=nodes[~is_new], edges=edges[~is_new_edge], matrix=old_matrix)

@@ -123,23 +123,30 @@ class Model:
         schema = pa.schema({"column": pa.string(), "whose": pa.string(), "rise": pa.float64()})
         return as_frame(pa.Table.from_pylist(rows, schema), self._library)
 
-    def explain(self, ids: Sequence[object], k: int = 10, at: object = None) -> Any:
-        """Attribute training nodes' predictions to their inputs, as `graphmill explain` does.
+    def explain(
+        self, ids: Sequence[object] = (), k: int = 10, at: object = None, *, pairs: TableLike = None
+    ) -> Any:
+        """Attribute predictions on the stored graph to their inputs, as `graphmill explain` does.
 
         Args:
-            ids: The ids of the nodes.
+            ids: The ids of stored nodes, graphs or entities.
             k: The maximum number of columns and neighbours to name for each.
             at: For a forecast, the cut-off time.
+            pairs: For the task `edge`, a table of pairs of stored nodes, as for `predict`.
 
         Example:
             >>> model.explain(["C001"])[["kind", "name", "effect"]]
         """
         request = parse_settings(Request, {"ids": ids, "k": k})
-        with self._serving() as predictor, predictor.threads_for(NewTables(), request.ids):
-            table = predictor.explain(request.ids, request.k, _as_text(at))
-        types = {name: kind for name, kind in self._types.items() if name == "id"}
-        table = with_callers_ids(table, ["id"], _id_columns(ids), types)
-        return as_frame(table, library_of(ids) or self._library)
+        inputs = Inputs()
+        new = _new_tables(self._stored.graph, inputs, None, None, pairs)
+        with self._serving() as predictor, predictor.threads_for(new, request.ids):
+            table = predictor.explain(request.ids, request.k, _as_text(at), new)
+        names = list(predictor.subject_columns)
+        given = [*_id_columns(ids), *inputs.key_columns(key_names(self._stored.graph, new))]
+        types = {name: kind for name, kind in self._types.items() if name in names}
+        table = with_callers_ids(table, names, given, types)
+        return as_frame(table, inputs.library or library_of(ids) or self._library)
 
     def predict(
         self,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..errors import GraphmillError
 from . import flags
 from .flags import flag, messages_with_flags
 
@@ -171,8 +172,11 @@ def recommend(
 
 def explain(
     context: typer.Context,
-    model: Annotated[Path, typer.Argument(help="A model.h5 of the task `node` or `forecast`.")],
-    id: Annotated[list[str], flag("A node of the training graph. May be repeated.", "NODE")],
+    model: Annotated[Path, typer.Argument(help="A model.h5 of any task with labels.")],
+    id: Annotated[
+        list[str] | None, flag("A stored node, graph or entity. May be repeated.", "ID")
+    ] = None,
+    pairs: Annotated[str | None, flag("For the task 'edge': a table of node pairs.", "FILE")] = None,
     at: flags.At = None,
     k: Annotated[
         int, typer.Option("-k", min=1, help="The maximum number of attributions for each node.")
@@ -180,8 +184,12 @@ def explain(
     device: flags.Device = None,
 ) -> None:
     """Print the columns, neighbours and tables that contribute most to a prediction, as CSV."""
+    from ..data.new_tables import NewTables
     from ..io.writing import stream_csv
 
+    if not (id or pairs):
+        raise GraphmillError("Say what to explain, with --id or --pairs.")
     with messages_with_flags(context):
-        attributions = load_predictor(model, context).explain(id, k, at)
+        new = NewTables(pairs=pairs)
+        attributions = load_predictor(model, context).explain(id or [], k, at, new)
     stream_csv(sys.stdout.buffer, attributions)

@@ -5,14 +5,14 @@ from functools import partial
 from typing import cast
 
 import numpy as np
+from torch import Tensor
 
 from ..graph.database import Database
 from ..graph.overlay import Overlay
 from ..graph.record import FeatureMatrix, Nodes
 from ..graph.view import View, database_view
+from .explanation import Attribution, Explanation
 from .inspection import (
-    Attribution,
-    Explanation,
     FeatureGroup,
     feature_groups,
     impute_by_mean,
@@ -32,7 +32,10 @@ class ForecastExplanation(Explanation):
         self._database = cast(Database, view.database)
         overlay = cast(Overlay, view.overlay)
         self._overlay = Overlay(overlay.examples[[node]], overlay.patches)
-        super().__init__(restored, database_view(self._database, self._overlay, view.cutoffs), 0)
+        self._restored = restored
+        self._view = database_view(self._database, self._overlay, view.cutoffs)
+        # A forecast's predicted value and probabilities do not depend on the degree.
+        super().__init__(restored.objective, self._output(self._view), None)
 
     def attributions(self) -> list[Attribution]:
         tables, columns = feature_groups(self._view)
@@ -40,7 +43,10 @@ class ForecastExplanation(Explanation):
         for column in shortlist(columns, lambda groups: abs(self._effect_of(groups))):
             kind = "own column" if column.is_own else "column"
             attributions.append(Attribution(kind, column.name, self._effect_of([column])))
-        return sorted(attributions, key=lambda attribution: -abs(attribution.effect))
+        return attributions
+
+    def _output(self, view: View) -> Tensor:
+        return self._restored.predict_on(view, np.zeros(1, int)).vectors
 
     def _effect_of(self, groups: list[FeatureGroup]) -> float:
         hidden = {group.table for group in groups if group.column is None}
@@ -49,7 +55,7 @@ class ForecastExplanation(Explanation):
             for table in {group.table for group in groups} - hidden
         }
         overlay = replace(self._overlay, hidden=hidden, edits=edits)
-        return self._effect(replace(self._view, overlay=overlay))
+        return self.value - self._values(self._output(replace(self._view, overlay=overlay)))[0]
 
     def _impute(
         self, groups: list[FeatureGroup], nodes: Nodes, rows: np.ndarray, features: FeatureMatrix

@@ -1,8 +1,4 @@
-"""Model inspection: measuring how a model's outputs change when one of its inputs is removed.
-
-`importances` permutes each column over the validation examples (Breiman 2001). `Explanation`
-explains one prediction by occlusion: each column and each neighbour is removed in turn.
-"""
+"""Model inspection: a model's inputs by name, and their permutation importances (Breiman 2001)."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -51,9 +47,17 @@ class FeatureGroup(NamedTuple):
 
 def shortlist(inputs: list[Input], effect: Callable[[list[Input]], float]) -> list[Input]:
     """Test the inputs in groups, and keep the half with the larger effects until few remain."""
+    return shortlist_in_batches(inputs, lambda groups: list(map(effect, groups)))
+
+
+def shortlist_in_batches(
+    inputs: list[Input], effects: Callable[[list[list[Input]]], list[float]]
+) -> list[Input]:
+    """Do the same as `shortlist`, with a function that measures a round's groups together."""
     while len(inputs) > MAX_TESTED:
-        groups = sorted((inputs[n::N_GROUPS] for n in range(N_GROUPS)), key=effect, reverse=True)
-        inputs = [member for group in groups[: N_GROUPS // 2] for member in group]
+        groups = [inputs[n::N_GROUPS] for n in range(N_GROUPS)]
+        best = np.argsort(-np.array(effects(groups)), kind="stable")[: N_GROUPS // 2]
+        inputs = [member for index in best for member in groups[index]]
     return inputs
 
 
@@ -270,86 +274,3 @@ def _without_adjacent_nodes(task: LabelledTask, view: View) -> LabelledTask:
     roles = task.roles.copy()
     roles[neighbours[shortfall:]] = Role.NONE
     return task.with_split(replace(task.split, roles=roles))
-
-
-class Attribution(NamedTuple):
-    """An input's `effect` is the prediction minus the prediction without that input."""
-
-    kind: str
-    name: str
-    effect: float
-
-
-class Explanation:
-    """The explanation of a saved model's prediction for one node, or one example of a forecast.
-
-    `quantity` names the output column that is explained: the probability of the most likely class,
-    or else the predicted number. `value` is that column's value.
-    """
-
-    def __init__(self, restored: RestoredModel, view: View, node: int) -> None:
-        self._restored = restored
-        self._view = view
-        self._node = node
-        edges = to_undirected(view.edges)
-        self._neighbours = edges.indices[edges.indptr[node] : edges.indptr[node + 1]]
-        # A forecast's predicted value and probabilities do not depend on the degree.
-        self._degree = None if view.database else view.edges.degrees[[node]]
-        columns = self._predict(view)
-        probabilities = [name for name in columns if name.startswith("probability_")]
-        self.quantity = max(probabilities, key=columns.__getitem__, default="prediction")
-        self.value = float(columns[self.quantity])
-
-    def attributions(self) -> list[Attribution]:
-        """Return the inputs by decreasing absolute effect."""
-        attributions = [*self._by_column(), *self._by_neighbour()]
-        return sorted(attributions, key=lambda attribution: -abs(attribution.effect))
-
-    def _predict(self, view: View) -> dict:
-        output = self._restored.predict_on(view, np.array([self._node])).vectors
-        columns = self._restored.objective.columns(output, self._degree)
-        return {name: np.asarray(column)[0] for name, column in columns.items()}
-
-    def _effect(self, view: View) -> float:
-        return self.value - float(self._predict(view)[self.quantity])
-
-    def _by_column(self) -> Iterator[Attribution]:
-        """Replace each column by the node type's mean, in the node and then in its neighbours."""
-        view = self._view
-        types = view.node_types()
-        means = np.array([view.features[types == t].mean(axis=0) for t in np.unique(types)])
-        columns = node_columns(self._restored.graph)
-
-        def effect(names: list[str], rows: np.ndarray) -> float:
-            indices = np.concatenate([columns[name] for name in names])
-            features = with_values(view.features, rows, indices, means[:, indices][types[rows]])
-            return self._effect(replace(view, features=features))
-
-        def magnitude(names: list[str], rows: np.ndarray) -> float:
-            return abs(effect(names, rows))
-
-        row_sets = {"own column": np.array([self._node]), "neighbours' column": self._neighbours}
-        for kind, rows in row_sets.items():
-            names = list(columns) if len(rows) else []
-            for name in shortlist(names, partial(magnitude, rows=rows)):
-                yield Attribution(kind, name, effect([name], rows))
-
-    def _by_neighbour(self) -> Iterator[Attribution]:
-        """Remove the edges between the node and each of its neighbours."""
-        view = self._view
-        names = node_identifiers(self._restored.graph)
-
-        def disconnect(edges: Adjacency, neighbours: list[int]) -> Adjacency:
-            pairs = edges.pairs()
-            is_incident = (pairs == self._node).any(axis=1) & np.isin(pairs, neighbours).any(axis=1)
-            return edges.keep(~is_incident)
-
-        def effect(neighbours: list[int]) -> float:
-            relations = [disconnect(edges, neighbours) for edges in view.relations]
-            edges = disconnect(view.edges, neighbours)
-            return self._effect(replace(view, edges=edges, relations=relations))
-
-        for neighbour in shortlist(self._neighbours.tolist(), lambda group: abs(effect(group))):
-            (row,) = names.slice(neighbour, 1).to_pylist()
-            name = f"{row['type']}: {row['id']}" if "type" in row else row["id"]
-            yield Attribution("neighbour", name, effect([neighbour]))

@@ -36,6 +36,19 @@ def node_identifiers(graph: Graph) -> pa.Table:
     return pa.table(columns)
 
 
+def identifiers_of(graph: Graph, nodes: np.ndarray) -> dict[str, pa.Array]:
+    """Return the `node_identifiers` of some nodes, at a cost that follows their number."""
+    if len(graph.node_types) == 1:
+        return {"id": next(iter(graph.node_types.values())).ids.take(nodes)}
+    types = graph.types[nodes]
+    parts = [
+        stored.ids.take(nodes[types == number] - graph.span(name).start)
+        for number, (name, stored) in enumerate(graph.node_types.items())
+    ]
+    ids = pa.concat_arrays(parts).take(types.argsort(kind="stable").argsort())
+    return {"id": ids, "type": pa.array(list(graph.node_types)).take(types)}
+
+
 def union_of(relations: list[Adjacency]) -> Adjacency:
     """Take the union of relations. A shared edge gets the largest of its weights."""
     if len(relations) == 1:
@@ -44,7 +57,7 @@ def union_of(relations: list[Adjacency]) -> Adjacency:
     if all(relation.weights is None for relation in relations):
         return union
     weights = np.zeros(len(union.indices), np.float32)
-    np.maximum.at(weights, edge_ids, np.concatenate([r.to_scipy().data for r in relations]))
+    np.maximum.at(weights, edge_ids, np.concatenate([r.weights_or_ones() for r in relations]))
     return replace(union, weights=weights)
 
 

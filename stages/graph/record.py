@@ -227,10 +227,11 @@ class Adjacency:
 
     def to_scipy(self) -> sparse.csr_array:
         """Return the (n, n) matrix A with A[v, u] the weight of u → v."""
-        values = np.ones(len(self.indices), np.float32) if self.weights is None else self.weights
-        return sparse.csr_array(
-            (values, self.indices, self.indptr), shape=(self.n_nodes, self.n_nodes)
-        )
+        parts = self.weights_or_ones(), self.indices, self.indptr
+        return sparse.csr_array(parts, shape=(self.n_nodes, self.n_nodes))
+
+    def weights_or_ones(self) -> np.ndarray:
+        return np.ones(len(self.indices), np.float32) if self.weights is None else self.weights
 
 
 NO_EDGES = Adjacency(np.zeros(1, np.int64), np.empty(0, np.int32))

@@ -25,11 +25,13 @@ class RelationalAdjacency(Adjacency):
     @cached_property
     def degree_shares(self) -> np.ndarray:
         """The fraction of a node's weighted in-degree in each relation: (n, r) float32."""
-        weights = self.to_scipy().data
-        edge_ids = np.arange(len(weights))
-        by_node = sparse.csr_array((weights, edge_ids, self.indptr), (self.n_nodes, len(weights)))
+        shares, n_relations = self.shares, self.shares.shape[1]
+        sizes = np.diff(shares.indptr)
+        cells = self.targets().repeat(sizes).astype(np.int64) * n_relations + shares.indices
+        weights = self.weights_or_ones().repeat(sizes) * shares.data
+        totals = np.bincount(cells, weights, self.n_nodes * n_relations).astype(np.float32)
         degrees = np.where(self.weighted_degrees > 0, self.weighted_degrees, 1)
-        return (by_node @ self.shares).toarray() / degrees[:, None]
+        return totals.reshape(-1, n_relations) / degrees[:, None]
 
 
 def relations_of(view: View, direction: Direction, relations: Relations) -> list[Adjacency]:
@@ -41,8 +43,12 @@ def relations_of(view: View, direction: Direction, relations: Relations) -> list
         elif direction == "both":
             adjacencies += [edges, reversed_edges(edges)]
         else:
-            adjacencies.append(to_undirected(edges))
+            adjacencies.append(undirected_edges(view) if edges is view.edges else to_undirected(edges))
     return adjacencies
+
+
+def undirected_edges(view: View) -> Adjacency:
+    return view.halo.shared("undirected edges", lambda _: to_undirected(view.edges))
 
 
 def with_halo_degrees(edges: Adjacency, halo: Halo) -> Adjacency:
@@ -68,16 +74,21 @@ def to_undirected(edges: Adjacency) -> Adjacency:
     """Symmetrise the edges. A pair that is connected both ways gets the sum of the two weights."""
     if not edges.directed:
         return edges
-    union = relational_union([edges, reversed_edges(edges)])
-    return Adjacency(union.indptr, union.indices, union.weights, features=union.features)
+    return replace(_summed_union([edges, reversed_edges(edges)])[0], directed=False)
+
+
+def _summed_union(relations: list[Adjacency]) -> tuple[Adjacency, np.ndarray, np.ndarray]:
+    """Return the union with summed weights, and each input edge's id in it and weight."""
+    union, edge_ids = unweighted_union(relations)
+    input_weights = np.concatenate([edges.weights_or_ones() for edges in relations])
+    weights = np.bincount(edge_ids, input_weights, len(union.indices)).astype(np.float32)
+    return replace(union, weights=weights), edge_ids, input_weights
 
 
 def relational_union(relations: list[Adjacency]) -> RelationalAdjacency:
     """Take the union of relations, recording each one's fraction of an edge's weight."""
-    union, edge_ids = unweighted_union(relations)
-    shape = len(union.indices), len(relations)
-    input_weights = np.concatenate([edges.to_scipy().data for edges in relations])
-    weights = np.bincount(edge_ids, input_weights, shape[0]).astype(np.float32)
+    union, edge_ids, input_weights = _summed_union(relations)
+    shape, weights = (len(union.indices), len(relations)), union.weights_or_ones()
     relation_ids = np.repeat(np.arange(len(relations)), [len(r.indices) for r in relations])
     values = input_weights / np.where(weights > 0, weights, 1)[edge_ids]
     shares = sparse.csr_array((values, (edge_ids, relation_ids)), shape)

@@ -83,7 +83,7 @@ class SparseMatrix:
 
     def __matmul__(self, x: Tensor) -> Tensor:
         """Multiply, with gradients for x: (rows, columns) @ (columns, width) → (rows, width)."""
-        return Product.apply(self, x)
+        return Product.apply(self, x) if x.requires_grad else self.apply(x)
 
     def apply(self, x: Tensor) -> Tensor:
         require_rows(x, self.csr.n_columns)
@@ -103,10 +103,11 @@ class SparseMatrix:
 
     def _slab_width(self, x: Tensor) -> int:
         """Return how many columns to multiply at a time: a slab if x far exceeds the cache."""
+        if x.nbytes <= 4 * SLAB_BYTES:
+            return x.shape[1]
         widths = [width for width in SLAB_WIDTHS if 4 * width * len(x) <= SLAB_BYTES]
         is_read_often = self.csr.nnz >= MIN_READS_PER_ROW * max(self.shape)
-        exceeds_cache = x.nbytes > 4 * SLAB_BYTES
-        return widths[0] if widths and is_read_often and exceeds_cache else x.shape[1]
+        return widths[0] if widths and is_read_often else x.shape[1]
 
     def apply_transposed(self, x: Tensor) -> Tensor:
         if self.is_reused or not backend.on_numba(x):

@@ -28,7 +28,7 @@ from ..sampling.history import History
 from ..settings.times import SECOND
 from ..storage.models import StoredModel
 from .patches import NO_ROWS, NewRows, new_rows
-from .predictor import Predictor, Query, RawOutputs
+from .predictor import Explanations, Predictor, Query, RawOutputs
 
 log = get_logger(__name__)
 
@@ -41,7 +41,6 @@ class ForecastPredictor(Predictor):
     """
 
     graph: Database
-    explanation_type = ForecastExplanation
 
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
         # The sorted history is kept with the database, and this copy keeps it out of a pickle.
@@ -129,16 +128,17 @@ class ForecastPredictor(Predictor):
         degrees = degrees_of(view, nodes)[inverse] if is_regression else None
         return RawOutputs(identifiers, values, degrees)
 
-    def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
+    def _explanations(self, new: NewTables, query: Query) -> Explanations:
         """With `targets` the ids are those of entities, and otherwise those of example rows."""
-        rows = self._find(ids, {})
-        cutoff = self.cutoff(at, None)
+        rows = self._find(query.ids, {})
+        cutoff = self.cutoff(query.at, None)
         if self._has_targets:
             times = self._entity_times(rows, {}, cutoff, self._default_time)
             view = view_of_entities(self.graph, rows, times, {}, cutoff)
         else:
             view = view_of_rows(self.graph, rows, {}, cutoff)
-        return view, np.arange(len(rows)), self.graph.node_types[self._id_table].ids.take(rows)
+        for example, id in enumerate(self.graph.node_types[self._id_table].ids.take(rows)):
+            yield [id], ForecastExplanation(self.restored, view, example)
 
     @property
     def _id_table(self) -> str:

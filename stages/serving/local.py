@@ -6,6 +6,7 @@ of those which it computes. So it costs its own size, and changes nothing for ot
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..estimators.restored import RestoredModel
 from ..graph.featureless import degree_profile
 from ..graph.flatten import all_edges
 from ..graph.halo import CachedHalo, NotRecordedError
+from ..graph.record import Graph
 from ..graph.subgraphs import SubgraphIndex
 from ..graph.view import View
 from ..io.edge_tables import endpoint_columns
@@ -57,11 +59,19 @@ class LocalModel:
     """A restored model with the indexes and the cache of its stored graph."""
 
     def __init__(self, restored: RestoredModel, has_cache: bool) -> None:
-        self._restored = restored
+        self.restored = restored
         self._graph = restored.graph
         self.subgraphs = SubgraphIndex(self._graph)
+        self.is_local = restored.estimator.is_local
         self.degrees = restored.stored_view.edges.degrees
         self.cache = StateCache(restored, has_cache)
+
+    @cached_property
+    def feature_means(self) -> np.ndarray:
+        """The mean features of each type's stored nodes: (types, f)."""
+        features, graph = self.restored.stored_view.features, self._graph
+        spans = map(graph.span, graph.node_types)
+        return np.array([features[span.start : span.stop].mean(axis=0) for span in spans])
 
     def mentions(self, dataset: Dataset, required_ids: Mapping[str, pa.Array]) -> Mentions:
         types = self._graph.node_types
@@ -115,8 +125,8 @@ class LocalModel:
         """
         built = local.built
         if stored is None or not local.has_halo:
-            view = self._restored.view(built.graph)
-            return self._restored.predict_on(view, nodes).vectors, view.edges.degrees[nodes]
+            view = self.restored.view(built.graph)
+            return self.restored.predict_on(view, nodes).vectors, view.edges.degrees[nodes]
         core = built.listed | built.relinked | ~built.known
         # A request that repeats every stored edge lists the whole graph, with or without its nodes.
         core |= 0 < self.subgraphs.n_rows <= built.overlap.repeated
@@ -131,33 +141,39 @@ class LocalModel:
         degrees = self.degrees[local.stored_index[nodes]]
         for computed, mask in passes:
             if mask.any():
-                view = self.view(local, computed)
-                vectors[mask] = self.predict(view, nodes[mask], local).vectors.cpu()
+                view = self.view(built.graph, local.stored_index, computed)
+                vectors[mask] = self.predict(view, nodes[mask], local.stored_index).vectors.cpu()
                 degrees[mask] = view.edges.degrees[nodes[mask]]
         return vectors, degrees
 
-    def view(self, local: LocalGraph, is_computed: np.ndarray) -> View:
-        """Return the view in which the nodes outside an (n,) mask are the halo."""
-        graph, stored_index = local.built.graph, local.stored_index
+    def view_around(self, nodes: np.ndarray) -> tuple[View, np.ndarray]:
+        """Return the view that computes some stored nodes, and its nodes' ascending indices."""
+        if self.cache.states is None:
+            return self.restored.stored_view, np.arange(len(self.degrees))
+        members = np.union1d(nodes, self.subgraphs.neighbours(nodes))
+        return self.view(self.subgraphs.induced(members), members, np.isin(members, nodes)), members
+
+    def view(self, graph: Graph, stored_index: np.ndarray, is_computed: np.ndarray) -> View:
+        """Return the view of a subgraph in which the nodes outside an (n,) mask are the halo."""
         edges = all_edges(graph)
         in_halo = np.flatnonzero(~is_computed)
         has_inner_edges = bool((is_computed[edges.indices] & is_computed[edges.targets()]).any())
         halo = CachedHalo(self.cache.states or {}, in_halo, stored_index[in_halo], has_inner_edges)
         halo_index = np.where(is_computed, -1, stored_index)
-        view = self._restored.matched_view(graph, stored_index, halo_index, edges)
+        view = self.restored.matched_view(graph, stored_index, halo_index, edges)
         features = degree_profile(edges, halo) if view.has_degree_features else view.features
         return replace(view, features=features, halo=halo)
 
-    def predict(self, view: View, nodes: np.ndarray, local: LocalGraph) -> Outputs:
+    def predict(self, view: View, nodes: np.ndarray, stored_index: np.ndarray) -> Outputs:
         """Run the estimator for distinct computed nodes of a local graph's `view`."""
         try:
-            return self._restored.predict_on(view, nodes)
+            return self.restored.predict_on(view, nodes)
         except NotRecordedError:
             halo = view.halo
             assert isinstance(halo, CachedHalo)
-            stored_nodes = local.stored_index[nodes]
+            stored_nodes = np.unique(stored_index[nodes])
             states = self.cache.extended(dict(halo.states), stored_nodes[stored_nodes >= 0])
-            return self._restored.predict_on(
+            return self.restored.predict_on(
                 replace(view, halo=replace(halo, states=states)), nodes
             )
 

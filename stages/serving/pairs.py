@@ -1,5 +1,6 @@
 """The predictor of node pairs."""
 
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -12,8 +13,9 @@ from ..logs import get_logger
 from ..sampling.degrees import degrees_of
 from ..storage.models import EmbeddingIndex, StoredModel
 from ..tasks.pairs import pair_outputs
+from .explanations import PairExplanation
 from .local import LocalGraph
-from .predictor import Query, RawOutputs
+from .predictor import Explanations, Query, RawOutputs
 from .static import StaticPredictor, refuse_time
 
 log = get_logger(__name__)
@@ -21,6 +23,8 @@ log = get_logger(__name__)
 
 class PairPredictor(StaticPredictor):
     """Scores pairs of nodes, from the stored embeddings unless there are new tables or new ids."""
+
+    subject_columns = ("source", "target")
 
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
         super().__init__(stored, device)
@@ -64,6 +68,24 @@ class PairPredictor(StaticPredictor):
         source, target = (column.cells for column in pairs.endpoints)
         identifiers = {"source": source, "target": target, "new_node": new_node}
         return RawOutputs(identifiers, values, degrees)
+
+    def _explanations(self, new: NewTables, query: Query) -> Explanations:
+        refuse_time(query.at)
+        index = cast(EmbeddingIndex, self.restored.model.index)
+        relation = self.graph.relations[str(self.restored.metadata.relation)]
+        pairs = read_pairs(relation, new, index.ids, self.restored.metadata.pair_features)
+        indices = np.column_stack(list(map(lookup, pairs.endpoints, self._endpoint_ids)))
+        _refuse_unknown(pairs, indices < 0, index.types)
+        for row, pair in enumerate(indices + [end.start for end in index.ranges]):
+            features = None if pairs.features is None else pairs.features[row]
+            explanation = PairExplanation(self.local, pair, relation, features, self._feature_means)
+            yield [column.cells[row] for column in pairs.endpoints], explanation
+
+    @cached_property
+    def _feature_means(self) -> np.ndarray | None:
+        """The means of the stored pairs' own features."""
+        features = self.graph.events(str(self.restored.metadata.relation)).features
+        return None if features is None else features.mean(axis=0)
 
     def _score_on_new_graph(
         self, new: NewTables, join: bool | None, pairs: Pairs, types: list[str]

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ import torch
 from ..data.examples import example_names
 from ..data.new_tables import NewTables
 from ..errors import GraphmillError
-from ..estimators.inspection import Explanation
+from ..estimators.explanation import Explanation
 from ..estimators.restored import RestoredModel
 from ..graph.database import Database
 from ..graph.view import View
@@ -31,9 +31,9 @@ from .calls import on_calling_thread
 
 SMALL_REQUEST_ROWS = 1000
 REAL = pa.float64()
-EXPLANATION_COLUMNS = pa.schema(
-    {"id": TEXT, "explained": TEXT, "value": REAL, "kind": TEXT, "name": TEXT, "effect": REAL}
-)
+EXPLANATION_COLUMNS = {"explained": TEXT, "value": REAL, "kind": TEXT, "name": TEXT, "effect": REAL}
+
+Explanations = Iterator[tuple[Sequence[Any], Explanation]]
 
 log = get_logger(__name__)
 
@@ -74,7 +74,8 @@ class Predictor(ABC):
     # The tables whose rows are predicted in the order in which they are given, by precedence.
     # None stands for a table that is given without its type.
     example_tables: Sequence[str | None] = ()
-    explanation_type = Explanation
+    # The columns that identify the subject of an explanation.
+    subject_columns: Sequence[str] = ("id",)
 
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
         self.device = device
@@ -113,22 +114,27 @@ class Predictor(ABC):
         raise self._wrong_task("Use `predict`.")
 
     @torch.no_grad()
-    def explain(self, ids: Sequence[str], k: int, at: str | None = None) -> pa.Table:
-        """Return each id's k columns, neighbours or tables with the largest attributions."""
-        if not self.task.explainable:
-            raise self._wrong_task("Only the prediction for a node or a forecast can be explained.")
+    def explain(
+        self, ids: Sequence[str], k: int, at: str | None = None, new: NewTables | None = None
+    ) -> pa.Table:
+        """Return the k inputs with the largest effects, for each id or each of `new.pairs`."""
+        new = new or NewTables()
+        if not self.task.supervised:
+            raise self._wrong_task("Only the prediction of a label can be explained.")
+        takes_pairs = self.task.level is Level.PAIR
+        if ids if takes_pairs else new.pairs:
+            raise self._wrong_task(f"Give it only `{'pairs' if takes_pairs else 'ids'}`.")
+        if takes_pairs and not new.pairs:
+            raise self._wrong_task("Give it `pairs`.")
         self.restored.require_training_graph()
-        view, nodes, names = self._locate(ids, at)
         rows = []
-        for node, name in zip(nodes.tolist(), names, strict=True):
-            explanation = self.explanation_type(self.restored, view, node)
-            subject = {"id": name, "explained": explanation.quantity, "value": explanation.value}
-            rows += [
-                subject | cause._asdict()
-                for cause in explanation.attributions()[:k]
-                if cause.effect
-            ]
-        return pa.Table.from_pylist(rows, EXPLANATION_COLUMNS)
+        for names, explanation in self._explanations(new, Query(ids, at=at)):
+            subject = dict(zip(self.subject_columns, names, strict=True))
+            subject |= {"explained": explanation.quantity, "value": explanation.value}
+            causes = sorted(explanation.attributions(), key=lambda cause: -abs(cause.effect))
+            rows += [subject | cause._asdict() for cause in causes[:k] if cause.effect]
+        columns = dict.fromkeys(self.subject_columns, TEXT) | EXPLANATION_COLUMNS
+        return pa.Table.from_pylist(rows, pa.schema(columns))
 
     @abstractmethod
     def outputs(self, new: NewTables, query: Query) -> RawOutputs:
@@ -138,9 +144,9 @@ class Predictor(ABC):
         """Return the model with the new rows added to its stored graph. Nothing is trained."""
         raise self._wrong_task("Its graphs stand alone, so there is no stored graph to update.")
 
-    @abstractmethod
-    def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
-        """Find ids in the training graph. Returns a view, their nodes, and the stored ids."""
+    def _explanations(self, new: NewTables, query: Query) -> Explanations:
+        """Yield the `subject_columns` and the explanation of each stored row that is asked for."""
+        raise self._wrong_task("It cannot be explained.")
 
     def threads_for(self, new: NewTables, ids: Sized) -> AbstractContextManager[None]:
         """Return the context to answer a request in, which keeps a small one on this thread."""

@@ -11,6 +11,7 @@ from ..data.dataset import Dataset
 from ..data.new_tables import NewTables, read_static_dataset
 from ..data.static import NewGraph, StaticGraphBuilder
 from ..errors import GraphmillError
+from ..graph.flatten import identifiers_of
 from ..graph.record import Graph
 from ..graph.view import View
 from ..io.arrays import TEXT
@@ -21,8 +22,9 @@ from ..logs import get_logger
 from ..settings.schema import GraphTable
 from ..storage.models import StoredModel
 from ..tasks.graph import graph_outputs
+from .explanations import GraphExplanation, NodeExplanation
 from .local import LocalGraph, LocalModel
-from .predictor import Predictor, Query, RawOutputs, indices_of
+from .predictor import Explanations, Predictor, Query, RawOutputs, indices_of
 from .state_cache import NO_NODES
 from .updating import recomputed, with_graph
 
@@ -152,11 +154,6 @@ class StaticPredictor(Predictor):
         if not new.has_rows:
             self.restored.require_training_graph()
 
-    def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
-        refuse_time(at)
-        nodes = self._find(self.graph, ids)
-        return self.restored.stored_view, nodes, _identifiers(self.graph, nodes)["id"]
-
     @property
     def _predicted_types(self) -> list[int]:
         return self.restored.metadata.predicted_types or list(range(len(self.graph.node_types)))
@@ -190,7 +187,7 @@ class NodePredictor(StaticPredictor):
                 distinct, inverse = np.unique(nodes, return_inverse=True)
                 view = self.restored.stored_view
                 values = self.restored.predict_on(view, distinct).vectors[inverse]
-            return RawOutputs(_identifiers(self.graph, nodes), values, self.local.degrees[nodes])
+            return RawOutputs(identifiers_of(self.graph, nodes), values, self.local.degrees[nodes])
         lists_named = not query.ids and self._edges_list_nodes(new)
         wanted_types = self._predicted_types if lists_named else []
         local = self._build(new, query.join, self._stored_ids(query), wanted_types)
@@ -201,7 +198,13 @@ class NodePredictor(StaticPredictor):
             nodes = self._sorted(graph, built.listed | built.named if lists_named else built.listed)
         distinct, inverse = np.unique(nodes, return_inverse=True)
         values, degrees = self.local.vectors(local, distinct, stored_outputs, updates_named=True)
-        return RawOutputs(_identifiers(graph, nodes), values[inverse], degrees[inverse])
+        return RawOutputs(identifiers_of(graph, nodes), values[inverse], degrees[inverse])
+
+    def _explanations(self, new: NewTables, query: Query) -> Explanations:
+        refuse_time(query.at)
+        nodes = self._find(self.graph, query.ids)
+        for node, id in zip(nodes.tolist(), identifiers_of(self.graph, nodes)["id"], strict=True):
+            yield [id], NodeExplanation(self.local, node)
 
     def _stored_ids(self, query: Query) -> dict[str, pa.Array]:
         """Return, by predicted type, those of the `ids` that the stored graph has."""
@@ -255,23 +258,17 @@ class GraphPredictor(StaticPredictor):
         sizes = np.bincount(graph.collection.graph_index)
         return RawOutputs({"id": ids.take(rows)}, values[rows], sizes[rows])
 
+    def _explanations(self, new: NewTables, query: Query) -> Explanations:
+        refuse_time(query.at)
+        assert self.graph.collection
+        ids = self.graph.collection.graphs.ids
+        for graph in indices_of(query.ids, ids, "graph").tolist():
+            yield [ids[graph]], GraphExplanation(self.local, graph)
+
     def _stored_graphs(self, ids: Sequence[str]) -> Graph:
         assert self.graph.collection
         rows = np.unique(indices_of(ids, self.graph.collection.graphs.ids, "graph"))
         return self.local.subgraphs.induced(self.local.subgraphs.nodes_of_graphs(rows))
-
-
-def _identifiers(graph: Graph, nodes: np.ndarray) -> dict[str, pa.Array | np.ndarray]:
-    """Return the columns that identify some nodes: `id`, and `type` if there are several."""
-    if len(graph.node_types) == 1:
-        return {"id": next(iter(graph.node_types.values())).ids.take(nodes)}
-    types = graph.types[nodes]
-    parts = [
-        stored.ids.take(nodes[types == number] - graph.span(name).start)
-        for number, (name, stored) in enumerate(graph.node_types.items())
-    ]
-    ids = pa.concat_arrays(parts).take(types.argsort(kind="stable").argsort())
-    return {"id": ids, "type": pa.array(list(graph.node_types)).take(types)}
 
 
 def refuse_time(at: str | None) -> None:

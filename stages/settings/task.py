@@ -61,14 +61,12 @@ class TaskSettings(Strict):
     level:       what one prediction is about
     ranks:       what the task's ranked lists hold, or None if it makes none
     supervised:  whether it learns from labels, so that it has held-out labels to refit on
-    explainable: whether `explain` can attribute one of its predictions to inputs
     sampler:     the default sampler
     """
 
     level: ClassVar[Level]
     ranks: ClassVar[Literal["links", "items"] | None] = None
     supervised: ClassVar[bool] = False
-    explainable: ClassVar[bool] = False
     sampler: ClassVar[str] = "full"
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:

@@ -20,7 +20,6 @@ from .breakdown import by_period
 class Settings(TaskSettings):
     level = Level.TEMPORAL
     supervised = True
-    explainable = True
     sampler = "temporal"
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:

@@ -22,7 +22,6 @@ from .base import LabelBatch, LabelledTask, Outputs, TaskInput
 class Settings(TaskSettings):
     level = Level.NODE
     supervised = True
-    explainable = True
 
     transfer_to: str | None = Field(
         default=None,

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..graph.halo import NO_HALO, Halo
 from ..graph.record import Adjacency
-from ..graph.relations import relations_of, to_undirected, with_halo_degrees
+from ..graph.relations import relations_of, to_undirected, undirected_edges, with_halo_degrees
 from ..graph.view import View
 from ..ops.cpu.jit import kernel
 from ..sampling.block import Operator
@@ -60,7 +60,7 @@ def undirected_neighbourhoods(view: View) -> Neighbourhoods:
     """Return the aggregators over all of a view's edges, whatever their direction."""
     return view.halo.shared(
         "undirected",
-        lambda halo: Neighbourhoods(with_halo_degrees(to_undirected(view.edges), halo)),
+        lambda halo: Neighbourhoods(with_halo_degrees(undirected_edges(view), halo)),
     )
 
 

@@ -10,7 +10,7 @@ from support.commands import graphmill as command
 import graphmill
 from graphmill.estimators import ensemble
 from graphmill.estimators.restored import RestoredModel
-from graphmill.serving import local, state_cache
+from graphmill.serving import local, occlusion, state_cache
 
 N, N_STORED = 330, 300
 RANDOM = np.random.default_rng(0)
@@ -223,3 +223,53 @@ def test_pairs_with_a_new_node():
     whole = model.predict({"buyer": buyers, "town": towns}, {"bought": bought}, pairs=pairs)
     updated = model.update(*new).predict(pairs=pairs)
     np.testing.assert_allclose(updated.prediction, whole.prediction, atol=1e-4)
+    effects = model.explain(pairs=pairs[2:], k=99).set_index(["kind", "name"])
+    assert set(effects.source) == {0}
+    assert effects.value.iloc[0] == pytest.approx(batch[2], abs=1e-4)
+    average = buyers[:1].assign(x=buyers.x[:N_STORED].mean())
+    occluded = model.predict({"buyer": average}, pairs=pairs[2:]).prediction[2]
+    effect = effects.effect["source's column", "buyer: x"]
+    assert effect == pytest.approx(batch[2] - occluded, abs=1e-3)
+    assert {"source's neighbour", "target's neighbour"} < {kind for kind, _ in effects.index}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CASES)
+def test_an_explanation_is_the_same_in_batches_as_one_variant_at_a_time(case, monkeypatch):
+    model = model_of(case)
+    batched = model.explain([0, 1], k=99)
+    confidence = model.predict(ids=[0, 1]).confidence
+    np.testing.assert_allclose(batched.groupby("id").value.first(), confidence, atol=1e-5)
+    monkeypatch.setattr(occlusion, "MAX_BATCH_NODES", 1)
+    both = batched.merge(model.explain([0, 1], k=99), "outer", ["id", "kind", "name"])
+    np.testing.assert_allclose(both.effect_x.fillna(0), both.effect_y.fillna(0), atol=1e-5)
+    assert "neighbour" in set(batched.kind)
+
+
+@pytest.mark.slow
+def test_the_effect_of_a_column_is_the_change_in_the_prediction_with_its_mean():
+    model = model_of("plain")
+    row = model.explain([7], k=99).query("kind == 'own column'").iloc[0]
+    occluded = model.predict(NODES[7:8].assign(x=NODES.x[:N_STORED].mean()), join=True)
+    assert row.effect == pytest.approx(row.value - occluded[row.explained].iloc[0], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_stored_graph_is_predicted_and_explained_by_its_id():
+    """A graph's label is whether it has a node that is marked."""
+    nodes = pd.DataFrame({"id": np.arange(800), "graph": np.arange(800) // 4})
+    nodes = nodes.assign(marked=(nodes.id % 8 == 2).astype(int), noise=RANDOM.normal(size=800))
+    edges = pd.DataFrame({"source": nodes.id, "target": nodes.graph * 4 + (nodes.id + 1) % 4})
+    graphs = pd.DataFrame({"id": np.arange(200), "label": ["yes", "no"] * 100})
+    dataset = {
+        "nodes": {"path": nodes, "graph": "graph"},
+        "edges": {"path": edges},
+        "graphs": {"path": graphs, "label": "label"},
+        "split": "random",
+    }
+    model = fit(dataset, models=["trees"])
+    assert_same(model.predict(ids=[5, 2]), model.predict(nodes, edges).query("id in (2, 5)"))
+    causes = model.explain([2], k=99)
+    assert causes.groupby("kind").name.first().to_dict() == {"column": "marked", "node": "10"}
+    with pytest.raises(graphmill.GraphmillError, match="no stored graph to update"):
+        model.update(nodes, edges)

@@ -18,11 +18,10 @@ def test_each_task_declares_its_capabilities():
     }
     supervised = {name for name, task in tasks.items() if task.supervised}
     assert supervised == {"node", "edge", "graph", "forecast"}
-    assert {name for name, task in tasks.items() if task.explainable} == {"node", "forecast"}
 
 
 def test_a_capability_is_no_key_of_a_study():
     for name in list_modules("tasks"):
-        assert not {"level", "ranks", "supervised", "explainable"} & set(
+        assert not {"level", "ranks", "supervised"} & set(
             capabilities(name).model_fields
         )
