@@ -1,8 +1,6 @@
 """Predicting for new nodes with the default ensemble, on generated graphs of three sizes."""
 
-import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,7 +34,9 @@ def links(sources: np.ndarray, n_nodes: int, seed: int = 0) -> pd.DataFrame:
     targets = (n_nodes * random.random(len(sources)) ** 2).astype(int)  # the first are hubs
     alike = targets - targets % N_CLASSES + sources % N_CLASSES
     targets = np.where(random.random(len(sources)) < 0.35, alike, targets)
-    return pd.DataFrame({"source": [f"C{n}" for n in sources], "target": [f"C{n}" for n in targets]})
+    return pd.DataFrame(
+        {"source": [f"C{n}" for n in sources], "target": [f"C{n}" for n in targets]}
+    )
 
 
 def model_path(n_nodes: int) -> Path:

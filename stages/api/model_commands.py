@@ -176,7 +176,9 @@ def explain(
     id: Annotated[
         list[str] | None, flag("A stored node, graph or entity. May be repeated.", "ID")
     ] = None,
-    pairs: Annotated[str | None, flag("For the task 'edge': a table of node pairs.", "FILE")] = None,
+    pairs: Annotated[
+        str | None, flag("For the task 'edge': a table of node pairs.", "FILE")
+    ] = None,
     at: flags.At = None,
     k: Annotated[
         int, typer.Option("-k", min=1, help="The maximum number of attributions for each node.")

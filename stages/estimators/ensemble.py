@@ -169,7 +169,9 @@ class Estimator(BaseEnsemble[BlendedMember]):
         node_weights = self._node_weights(view, nodes)
         for (record, member), weights in zip(self.members, node_weights, strict=True):
             # Recording for some nodes adds the states without their labels, which few members read.
-            is_needed = member.is_transductive if isinstance(view.halo, RecordingHalo) else weights.any()
+            is_needed = (
+                member.is_transductive if isinstance(view.halo, RecordingHalo) else weights.any()
+            )
             if is_needed or not len(nodes):
                 total = total + weights * record.calibrate(member_outputs(record, member).vectors)
         return Outputs(total)

@@ -3,21 +3,19 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from scipy import sparse
 
-from ..graph.flatten import node_identifiers
-from ..graph.record import Adjacency, Encoding, FeatureMatrix, Graph, Link, Role
+from ..graph.record import Encoding, FeatureMatrix, Graph, Link, Role
 from ..graph.relations import to_undirected
 from ..graph.view import View
 from ..storage.summaries import Importance, Whose
 from ..tasks.base import LabelledTask
 from .base import BaseEstimator
-from .restored import RestoredModel, with_transforms
+from .restored import with_transforms
 
 # A precomputed feature matrix with more columns than this is treated as a single column.
 MAX_MATRIX_COLUMNS = 64

@@ -43,7 +43,9 @@ def relations_of(view: View, direction: Direction, relations: Relations) -> list
         elif direction == "both":
             adjacencies += [edges, reversed_edges(edges)]
         else:
-            adjacencies.append(undirected_edges(view) if edges is view.edges else to_undirected(edges))
+            adjacencies.append(
+                undirected_edges(view) if edges is view.edges else to_undirected(edges)
+            )
     return adjacencies
 
 

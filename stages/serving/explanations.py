@@ -186,5 +186,7 @@ class GraphExplanation(StaticExplanation):
         # A readout needs at least one node.
         nodes = list(range(len(self._nodes))) if len(self._nodes) > 1 else []
         measured = self._measure(self._around, nodes, occlusion_of)
-        by_node = [Attribution("node", self._name(self._nodes[n]), effect) for n, effect in measured]
+        by_node = [
+            Attribution("node", self._name(self._nodes[n]), effect) for n, effect in measured
+        ]
         return self._by_column("column", self._around, self._nodes) + by_node

@@ -173,9 +173,7 @@ class LocalModel:
             assert isinstance(halo, CachedHalo)
             stored_nodes = np.unique(stored_index[nodes])
             states = self.cache.extended(dict(halo.states), stored_nodes[stored_nodes >= 0])
-            return self.restored.predict_on(
-                replace(view, halo=replace(halo, states=states)), nodes
-            )
+            return self.restored.predict_on(replace(view, halo=replace(halo, states=states)), nodes)
 
 
 def _linked_to_changes(built: NewGraph, core: np.ndarray) -> np.ndarray:

@@ -64,16 +64,22 @@ class Surroundings(NamedTuple):
         return Outputs(torch.cat([part.vectors for part in parts]), parts[0].decoder)
 
     def _occluded(self, view: View, occlusions: list[Occlusion], offsets: np.ndarray) -> View:
-        cut = np.concatenate([o.cut + offset for o, offset in zip(occlusions, offsets, strict=True)])
+        cut = np.concatenate(
+            [o.cut + offset for o, offset in zip(occlusions, offsets, strict=True)]
+        )
         if len(cut):
             keys = pair_keys(cut, ordered=False)
             edges, *relations = (
                 e.keep(~np.isin(pair_keys(e.pairs(), ordered=False), keys))
                 for e in (view.edges, *view.relations)
             )
-            features = degree_profile(edges, view.halo) if view.has_degree_features else view.features
+            features = (
+                degree_profile(edges, view.halo) if view.has_degree_features else view.features
+            )
             matching = view.matching and replace(view.matching, edges=edges)
-            view = replace(view, edges=edges, relations=relations, features=features, matching=matching)
+            view = replace(
+                view, edges=edges, relations=relations, features=features, matching=matching
+            )
         if not any(len(o.features) for o in occlusions):
             return view
         original, types = self.view.features, self.view.node_types()
@@ -83,7 +89,9 @@ class Surroundings(NamedTuple):
             for o in occlusions
         ]
         is_dense = isinstance(original, np.ndarray)
-        return replace(view, features=np.vstack(blocks) if is_dense else sparse.vstack(blocks, "csr"))
+        return replace(
+            view, features=np.vstack(blocks) if is_dense else sparse.vstack(blocks, "csr")
+        )
 
 
 def _copies(view: View, offsets: np.ndarray) -> View:

@@ -17,7 +17,6 @@ from ..errors import GraphmillError
 from ..estimators.explanation import Explanation
 from ..estimators.restored import RestoredModel
 from ..graph.database import Database
-from ..graph.view import View
 from ..io.arrays import TEXT
 from ..io.ids import NO_IDS, index_of
 from ..io.table import quoted

@@ -13,7 +13,6 @@ from ..data.static import NewGraph, StaticGraphBuilder
 from ..errors import GraphmillError
 from ..graph.flatten import identifiers_of
 from ..graph.record import Graph
-from ..graph.view import View
 from ..io.arrays import TEXT
 from ..io.ids import id_order, index_of
 from ..io.sources import read_table

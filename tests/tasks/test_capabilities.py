@@ -22,6 +22,4 @@ def test_each_task_declares_its_capabilities():
 
 def test_a_capability_is_no_key_of_a_study():
     for name in list_modules("tasks"):
-        assert not {"level", "ranks", "supervised"} & set(
-            capabilities(name).model_fields
-        )
+        assert not {"level", "ranks", "supervised"} & set(capabilities(name).model_fields)
