@@ -170,7 +170,7 @@ class LinkPredictor(PairPredictor):
         originals = local.stored_index.copy()
         originals[new] = n_stored + np.arange(len(new))
         nodes = np.concatenate([new, relisted, named])
-        view = self.local.view(local, ~built.known | is_relisted)
+        view = self.local.view(built.graph, local.stored_index, ~built.known | is_relisted)
         extension = Extension(
             self._stored_rows, view.edges, view.features, originals, nodes, len(new)
         )
@@ -178,7 +178,7 @@ class LinkPredictor(PairPredictor):
         scorer, computed = self._recommender.scorer, np.concatenate([new, relisted])
         vectors = np.empty((len(computed), scorer.width), np.float32)
         if vectors.size:
-            vectors = self.local.predict(view, computed, local).vectors.cpu().numpy()
+            vectors = self.local.predict(view, computed, local.stored_index).vectors.cpu().numpy()
         numbers = originals.copy()
         numbers[nodes] = n_stored + np.arange(len(nodes))
         return scorer.extended(extension, vectors), extension, numbers
