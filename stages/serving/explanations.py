@@ -162,7 +162,7 @@ class PairExplanation(StaticExplanation):
 
 
 class GraphExplanation(StaticExplanation):
-    """Attributes a graph's prediction to the columns, each in all of its nodes, and to its nodes."""
+    """Attributes a graph's prediction to its nodes, and to each column in all of them."""
 
     def __init__(self, model: LocalModel, graph: int) -> None:
         nodes = model.subgraphs.nodes_of_graphs(np.array([graph]))

@@ -156,7 +156,7 @@ ENDPOINTS = (
         "explain",
         "explanations",
         "Attribute predictions to their inputs",
-        lambda task: task.explainable,
+        lambda task: task.supervised,
         cost=100,
     ),
 )
