@@ -145,8 +145,8 @@ def _scale_problem(profile: ColumnProfile, values: np.ndarray, is_scalar: bool) 
     noun = "value" if is_scalar else "norm"
     if not profile.low - margin <= median <= profile.high + margin:
         return (
-            f"the median {noun} is {median:.4g}, and the training rows ran from {profile.low:.4g} "
-            f"to {profile.high:.4g}. Check its unit."
+            f"the median {noun} is {median:,.5g}, and the training rows ran from {profile.low:,.5g} "
+            f"to {profile.high:,.5g}. Check its unit."
         )
     if len(magnitudes := np.abs(values[values != 0])) < MIN_ROWS:
         return None
@@ -159,6 +159,6 @@ def _scale_problem(profile: ColumnProfile, values: np.ndarray, is_scalar: bool) 
     if not _is_significant(count, len(magnitudes), TAIL, profile.n_rows):
         return None
     return (
-        f"a typical {noun} has the size {ratio * profile.typical:.4g}, against "
-        f"{profile.typical:.4g} in training. Check its unit."
+        f"a typical {noun} has the size {ratio * profile.typical:,.5g}, against "
+        f"{profile.typical:,.5g} in training. Check its unit."
     )

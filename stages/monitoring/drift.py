@@ -157,8 +157,8 @@ def _compare_numbers(
         low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
         fields |= {f"{prefix}median": median, f"{prefix}iqr": high - low}
     change = (
-        f"{noun} {fields['median']:.4g} against {fields['training_median']:.4g}, interquartile "
-        f"range {fields['iqr']:.4g} against {fields['training_iqr']:.4g}"
+        f"{noun} {fields['median']:,.6g} against {fields['training_median']:,.6g}, interquartile "
+        f"range {fields['iqr']:,.6g} against {fields['training_iqr']:,.6g}"
     )
     test = _kolmogorov_smirnov(old, new, weight, change)
     return Comparison(fields | {"distance": test.distance, "p_value": test.p_value}, [test])

@@ -87,9 +87,13 @@ def calibration(predictor: Predictor, examples: Examples) -> pa.Table:
     units = _units(examples)
 
     def row(group: str, predicted: np.ndarray, actual: np.ndarray, mask: np.ndarray) -> dict:
-        error = ratio(mask * (actual - predicted.astype(np.float64)), mask).by_units(units)
-        means = {"predicted": predicted[mask].mean(dtype=float), "actual": actual[mask].mean()}
-        return {"group": group, "rows": mask.sum(), "standard_error": error.standard_error} | means
+        predicted = predicted.astype(np.float64)
+        error = ratio(mask * (actual - predicted), mask).by_units(units).standard_error
+        predicted, actual = predicted[mask], actual[mask]
+        if names is not None:  # the residuals understate it if the rarer outcome has not occurred
+            error = max(error or 0, np.sqrt(predicted @ (1 - predicted)) / len(actual))
+        means = {"predicted": predicted.mean(), "actual": actual.mean()}
+        return {"group": group, "rows": len(actual), "standard_error": error} | means
 
     rows = [row(*group, np.ones(len(examples), bool)) for group in groups]
     n_bands = min(N_BANDS, len(examples) // MIN_BAND_ROWS)

@@ -15,6 +15,7 @@ USES = {
 MAX_NAMED_COLUMNS = 8
 # A mean prediction is called off if it is this many standard errors from the mean label.
 CALIBRATION_ERRORS = 3
+MIN_CALIBRATION_ROWS = 50
 MAX_PAGE_ROWS = 50
 
 
@@ -164,7 +165,7 @@ def _calibration_findings(result: EvaluationResult) -> list[str]:
     rows = [
         row
         for row in result.calibration.to_pylist()
-        if row["rows"] == result.uses[Use.NONE] >= MAX_PAGE_ROWS and excess(row) > 0
+        if row["rows"] == result.uses[Use.NONE] >= MIN_CALIBRATION_ROWS and excess(row) > 0
     ]
     if not rows:
         return []

@@ -91,7 +91,7 @@ def test_a_gross_change_names_its_column_and_no_other(warnings, column, change, 
 
 def test_one_row_far_outside_the_training_range_is_named(warnings):
     (message,) = warnings(customers(400, 1).assign(celsius=2150))
-    assert "'celsius': the median value is 2150" in message
+    assert "'celsius': the median value is 2,150" in message
 
 
 def test_weights_and_feature_matrices_are_checked(warnings):
