@@ -47,7 +47,9 @@ def tables(mirror: Path) -> Iterator[tuple[str, pd.DataFrame, np.ndarray | None]
     """Yield each table in a random order, with any feature matrix."""
     for file in FILES:
         separator = ";" if "berka" in file or "feup" in file else ","
-        table = pd.read_csv(mirror / file, sep=separator, low_memory=False, na_values="\\N", thousands=",")
+        table = pd.read_csv(
+            mirror / file, sep=separator, low_memory=False, na_values="\\N", thousands=","
+        )
         table = table.loc[:, ~table.columns.str.contains(r"(?i)(?:^|[a-z_])id$|url|ref$")]
         yield Path(file).name, table.iloc[:, :MAX_COLUMNS].sample(frac=1, random_state=0), None
     for name in MATRICES:
@@ -100,8 +102,14 @@ def alarms(name: str, table: pd.DataFrame, matrix: np.ndarray | None) -> Iterato
             if number < n_evaluated:
                 features = () if matrix is None else matrix[batch.index]
                 drift = model.evaluate(batch, feature_file=features).drift.query("kind != 'degree'")
-                changes = drift.query("verdict == 'drift'")[["column", "change"]].to_numpy().tolist()
-                yield row | {"check": "evaluate: false alarms", "alarm": bool(changes), "why": changes}
+                changes = (
+                    drift.query("verdict == 'drift'")[["column", "change"]].to_numpy().tolist()
+                )
+                yield row | {
+                    "check": "evaluate: false alarms",
+                    "alarm": bool(changes),
+                    "why": changes,
+                }
             for column in numbers if number < 2 else ():
                 cents = batch.assign(**{column: 100 * batch[column]})
                 is_named = any(repr(column) in message for message in warnings(cents))

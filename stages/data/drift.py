@@ -145,8 +145,8 @@ def _scale_problem(profile: ColumnProfile, values: np.ndarray, is_scalar: bool) 
     noun = "value" if is_scalar else "norm"
     if not profile.low - margin <= median <= profile.high + margin:
         return (
-            f"the median {noun} is {median:,.5g}, and the training rows ran from {profile.low:,.5g} "
-            f"to {profile.high:,.5g}. Check its unit."
+            f"the median {noun} is {median:,.5g}, and the training rows ran from "
+            f"{profile.low:,.5g} to {profile.high:,.5g}. Check its unit."
         )
     if len(magnitudes := np.abs(values[values != 0])) < MIN_ROWS:
         return None

@@ -1,8 +1,10 @@
 """The drift of each column: two-sample tests of new rows against a sample of the training rows."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import sqrt
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,9 +58,11 @@ class Comparison(NamedTuple):
 
 def drift_table(tables: Sequence[NewRows], samples: Arrays) -> pa.Table:
     """Return a row for each column, with the columns that drift first."""
+    counts = Counter(rows.name for rows in tables)
+    names = [r.name + f" ({Path(r.table.file).name})" * (counts[r.name] > 1) for r in tables]
     comparisons = [
-        comparison._replace(fields=comparison.fields | {"table": rows.name})
-        for rows in tables
+        comparison._replace(fields=comparison.fields | {"table": name})
+        for name, rows in zip(names, tables, strict=True)
         if len(rows.table)
         for comparison in _compare_table(rows, select_group(rows.group, samples))
     ]

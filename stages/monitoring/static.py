@@ -13,6 +13,7 @@ from ..data.new_tables import NewTables, read_pairs, read_static_dataset
 from ..data.static import NewGraph, StaticGraphBuilder
 from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError
+from ..graph.encoding import Encoding
 from ..graph.flatten import node_identifiers
 from ..graph.record import Graph, Role
 from ..io.arrays import to_mask
@@ -65,15 +66,19 @@ def graph_examples(
     predictor: Predictor, new: NewTables, query: Query, label: str | None
 ) -> Examples:
     stored = predictor.graph
-    if not new.graphs:
-        raise GraphmillError("Give `graphs`, a table with each graph's id and label.")
+    if not (new.graphs and new.nodes):
+        raise GraphmillError("Give the graphs' `nodes`, and `graphs` with their ids and labels.")
+    settings, graphs = _read_graphs(stored, new)
+    if not stored.collection:  # a file of format 1 may lack its training graphs
+        table = predictor.predict(replace(new, graphs=None), query)
+        rows = index_of(table["id"].combine_chunks(), graphs[settings.id].cells)
+        labels = labels_at(later_labels(predictor, [graphs], None, label), rows)
+        return Examples(table, ["id"], np.zeros(len(table), np.int8), [], labels).labelled()
     table = predictor.predict(new, query)
     dataset, built = _build(predictor, new, query)
-    assert stored.collection
     assert built.graph.collection
     ids = table["id"].combine_chunks()
     trained = stored.collection.graphs
-    settings, graphs = _read_graphs(stored, new)
     labels = later_labels(predictor, [graphs], trained.encoding.label, label)
     rows = index_of(ids, graphs[settings.id].cells)
     # Graphs are often numbered from 0 in each export, so an id alone shows nothing.
@@ -156,7 +161,7 @@ def _build(predictor: Predictor, new: NewTables, query: Query) -> tuple[Dataset,
     """Read the new tables, and build the graph in which their nodes' degrees are counted."""
     stored = predictor.graph
     dataset = read_static_dataset(stored, new, needs_edge_features=False)
-    if stored.collection and new.graphs:
+    if stored.collection and stored.collection.graphs.encoding.columns:
         settings, table = _read_graphs(stored, new)
         schema = dataset.schema.model_copy(update={"graphs": settings})
         dataset = replace(dataset, schema=schema, graphs=table)
@@ -165,12 +170,15 @@ def _build(predictor: Predictor, new: NewTables, query: Query) -> tuple[Dataset,
 
 
 def _read_graphs(stored: Graph, new: NewTables) -> tuple[GraphTable, Table]:
-    assert stored.collection
-    encoding = stored.collection.graphs.encoding
-    id_column = encoding.table.id if encoding.table else "id"
-    keys = {"path": new.graphs, "id": id_column, "separator": None, "sheet": None}
+    encoding = stored.collection.graphs.encoding if stored.collection else Encoding()
+    # An earlier format has only the name of the node table's column of graph ids.
+    nodes = stored.nodes.encoding.table
+    ids = [encoding.table.id if encoding.table else "id", (nodes and nodes.graph) or "id"]
+    keys = {"path": new.graphs, "id": "id", "separator": None, "sheet": None}
     settings = new.settings(GraphTable, encoding.table, False, **keys)
-    return settings, read_table(settings, [id_column, *encoding.columns], new.sources)
+    table = read_table(settings, [ids[0], *encoding.columns], new.sources)
+    name = next((name for name in ids if not table.missing_columns([name])), ids[0])
+    return settings.model_copy(update={"id": name}), table
 
 
 def _node_uses(predictor: Predictor, built: NewGraph, name: str, ids: pa.Array) -> np.ndarray:

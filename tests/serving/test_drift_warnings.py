@@ -101,3 +101,17 @@ def test_weights_and_feature_matrices_are_checked(warnings):
     assert "column 'paid'" in message
     (message,) = warnings(later, matrix=255 * embeddings(50))
     assert "feature_file" in message
+
+
+def test_evaluate_reports_a_small_shift_of_a_matrix_and_of_weights_but_no_later_dates(model):
+    later = customers(400, 300)
+    edges = payments(later)
+
+    def drifting(nodes, edges, matrix):
+        drift = model.evaluate(nodes, edges, feature_file=matrix).drift
+        return set(drift.query("verdict == 'drift'")["column"]) - {"(degree)", "year"}
+
+    assert drifting(later, edges, embeddings(300)) == set()
+    earlier = later.assign(joined=pd.Timestamp("2019-01-01"))
+    changed = drifting(earlier, edges.eval("paid = 1.5 * paid"), embeddings(300) + 0.3)
+    assert changed == {"joined", "paid", "(feature matrix)"}

@@ -322,5 +322,11 @@ def test_models_of_earlier_formats():
     is_trained = (model.predictions["split"] == "train").tolist()
     assert (evaluation.rows["used_in"] == "training").tolist() == is_trained
     assert evaluation.scores["quoted"][0] == model.leaderboard["expected"][0]
+    atoms, bonds, graphs = (TESTS / f"format-1/{n}.csv" for n in ("atoms", "bonds", "molecules"))
+    for version, n_learned in ((1, 0), (2, 20)):
+        model = graphmill.load(TESTS / f"format-{version}/model-graph.h5")
+        rows = model.evaluate(atoms, bonds, graphs=graphs, label="active").rows.to_pandas()
+        assert rows["label"].tolist() == pd.read_csv(graphs)["active"].tolist()
+        assert rows["learned"].sum() == n_learned
     oldest = graphmill.load(TESTS / "format-1/model.h5").evaluate(nodes, edges, label="group")
     assert re.search("On 60 fresh rows.*no quoted score.*none can be", repr(oldest), re.S)
