@@ -19,13 +19,13 @@ import graphmill
 
 WORK = Path("data/bench-serve/new-nodes")
 NEW_FRACTION = 0.1
+N_RESAMPLES = 200
 
 
-def score(labels: pd.Series, predicted: pd.DataFrame, metric: str | None) -> float:
+def score(labels: pd.Series, predicted: pd.DataFrame, metric: str | None, is_skewed: bool) -> float:
     """Return the graph's metric in points. That of a regression is R², of logarithms if skewed."""
     if "lower" in predicted:
         y, estimates = labels.to_numpy(float), predicted.prediction.to_numpy()
-        is_skewed = y.min() > 0 and labels.skew() > 2
         return 100 * metrics.r2_score(*(np.log([y, estimates]) if is_skewed else (y, estimates)))
     if metric == "roc_auc" or (metric is None and labels.nunique() == 2):
         column = predicted.columns[-1]
@@ -54,7 +54,7 @@ def measure(name: str) -> dict[str, Any]:
         name, replace(tables, nodes=nodes[~is_new], edges=edges[~is_new_edge], matrix=old_matrix)
     )
     is_scored = is_new & nodes.label.notna().to_numpy()
-    row: dict[str, Any] = {"graph": name, "new_nodes": int(is_scored.sum())}
+    predictions = {}
     everything = np.ones(len(nodes), bool), np.ones(len(edges), bool)
     for way, (listed, linked) in {"whole": everything, "local": (is_new, is_new_edge)}.items():
         predicted = model.predict(
@@ -63,8 +63,19 @@ def measure(name: str) -> dict[str, Any]:
             ids=nodes.id[is_scored],
             feature_file=() if matrix is None else matrix[listed],
         )
-        row[way] = round(score(nodes.label[is_scored], predicted, tables.metric), 2)
-    return row | {"difference": round(row["local"] - row["whole"], 2)}
+        predictions[way] = predicted.reset_index(drop=True)
+    labels = nodes.label[is_scored].reset_index(drop=True)
+    is_skewed = labels.dtype.kind in "if" and labels.min() > 0 and labels.skew() > 2
+
+    def scores(rows: np.ndarray) -> list[float]:
+        frames = (frame.iloc[rows] for frame in predictions.values())
+        return [score(labels.iloc[rows], frame, tables.metric, is_skewed) for frame in frames]
+
+    whole, local = scores(np.arange(len(labels)))
+    resamples = np.random.default_rng(0).integers(len(labels), size=(N_RESAMPLES, len(labels)))
+    error = np.diff(list(map(scores, resamples))).std()
+    figures = {"whole": whole, "local": local, "difference": local - whole, "standard_error": error}
+    return {"graph": name, "new_nodes": len(labels)} | {k: round(x, 2) for k, x in figures.items()}
 
 
 def main() -> None:
