@@ -40,7 +40,7 @@ class Halo:
         return self
 
     def shared(self, key: str, compute: Callable[["Halo"], Value]) -> Value:
-        """Compute a function of the edges alone, once for all the models that share a view."""
+        """Compute a value once for all the models that share a view and call it `key`."""
         return compute(self)
 
     def n_steps(self, n_steps: int) -> int:

@@ -87,7 +87,7 @@ class Table:
         """All column names. A missing name is empty, or `UNNAMED` in the first column."""
         return self.content.column_names
 
-    @property
+    @cached_property
     def named(self) -> list[str]:
         """The names of all columns but a row index and any empty ones without a header."""
         columns = map(partial(Column, self), self.names, self.content.columns)

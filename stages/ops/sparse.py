@@ -26,6 +26,7 @@ from .csr import CSR
 SLAB_WIDTHS = (64, 32, 16)
 SLAB_BYTES = 2**24
 MIN_READS_PER_ROW = 24
+MAX_SMALL_BYTES = 2**12
 
 
 class Product(torch.autograd.Function):
@@ -99,6 +100,16 @@ class SparseMatrix:
         for start in range(0, x.shape[1], width):
             columns = slice(start, start + width)
             _gather(*self.schedule, array(x[:, columns]), array(out)[:, columns], get_num_threads())
+        return out
+
+    def apply_to_array(self, x: np.ndarray) -> np.ndarray:
+        """Multiply an array on the CPU. For a small one, tensors would cost more than the sums."""
+        x = np.ascontiguousarray(x, np.float32)
+        if x.nbytes > MAX_SMALL_BYTES or len(x) != self.csr.n_columns:
+            return self.apply(torch.from_numpy(x)).numpy()
+        schedule = self.schedule
+        out = np.empty((len(schedule[1]) - 1, x.shape[1]), np.float32)
+        _gather(*schedule, x, out, 1)
         return out
 
     def _slab_width(self, x: Tensor) -> int:

@@ -13,7 +13,7 @@ from ..storage.artifact import Arrays, add_prefix, select_group
 from ..storage.models import StoredModel
 
 # Raise this whenever a state's key or meaning changes. A model's older cache is then computed anew.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 # A larger graph has no cache, and each request is joined to all of it.
 MAX_NODES = 2_000_000
 MAX_EDGES = 50_000_000

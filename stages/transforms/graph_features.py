@@ -16,6 +16,7 @@ from ..ops.cpu.jit import kernel
 from ..sampling.block import Operator
 from ..sampling.expansion import full_graph_block
 
+MEAN, SUM, SYMMETRIC = Operator("mean"), Operator("sum"), Operator("symmetric")
 PAGERANK_STEPS = 10
 DAMPING = 0.85
 # The clustering coefficient is estimated from at most this many of a node's neighbours.
@@ -36,15 +37,15 @@ class Neighbourhoods:
 
     def mean(self, x: np.ndarray) -> np.ndarray:
         """Compute D⁻¹ A x."""
-        return self._block.aggregate(Operator("mean"), _tensor(x)).numpy()
+        return self._block.matrix(MEAN).apply_to_array(x)
 
     def gcn_propagate(self, x: np.ndarray) -> np.ndarray:
         """Compute D^-½ A D^-½ x."""
-        return self._block.aggregate(Operator("symmetric"), _tensor(x)).numpy()
+        return self._block.matrix(SYMMETRIC).apply_to_array(x)
 
     def sum(self, x: np.ndarray) -> np.ndarray:
         """Compute A x."""
-        return self._block.aggregate(Operator("sum"), _tensor(x)).numpy()
+        return self._block.matrix(SUM).apply_to_array(x)
 
     def maximum(self, x: np.ndarray) -> np.ndarray:
         return self._block.maximum(_tensor(x)).numpy()

@@ -47,6 +47,8 @@ class LossInputs(NamedTuple):
 class SemiSupervised(BaseEstimator):
     """The state is the weights of a module, from the best epoch by the validation metric."""
 
+    is_local = True  # the edges are used only in training
+
     @abstractmethod
     def module(self, n_inputs: int, n_outputs: int, n_nodes: int) -> nn.Module:
         """Build an untrained module. `n_nodes` is the size of the training graph."""

@@ -5,7 +5,7 @@ its neighbours' features, structural and spectral features, and the mean trainin
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -238,12 +238,18 @@ class NeighbourhoodFeaturiser(LabelledFeaturiser):
         Each sum is (n, c + 1): the c columns of the encoded label, and the count of labels.
         """
         known_labels = KnownLabels(self.arrays["nodes"], self.arrays["labels"])
+        hops = self.settings.label_hops
+
+        def sums(fold: int, halo: Halo) -> list[np.ndarray]:
+            return multi_hop_labels(topology.graph, known_labels.matrix(view, fold), hops, halo)
+
         # There are no self-loops, so a single hop cannot leak a node's own label.
-        by_relation = [relation.mean(known_labels.matrix(view)) for relation in topology.relations]
+        y = known_labels.matrix(view)
+        by_relation = [relation.mean(y) for relation in topology.relations]
         for indices, fold in known_labels.out_of_fold(view, nodes):
-            y = known_labels.matrix(view, fold)
-            hops, halo = self.settings.label_hops, view.halo.scope(fold)
-            yield indices, [*multi_hop_labels(topology.graph, y, hops, halo), *by_relation]
+            # Two members of an ensemble with as many labels have the same ones.
+            key = f"labels-{len(known_labels.nodes)}-{hops}-{fold}"
+            yield indices, [*view.halo.shared(key, partial(sums, fold)), *by_relation]
 
 
 class _Topology:
