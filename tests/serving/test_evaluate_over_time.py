@@ -86,6 +86,13 @@ def test_an_updated_forecast_is_evaluated_on_its_stored_rows(churn):
     pd.testing.assert_frame_equal(rows, churn.evaluate(LATER).rows, atol=1e-6)
 
 
+def test_a_forecast_warns_of_a_changed_unit_in_a_linked_table(churn, caplog):
+    churn.predict(LATER)
+    assert "Check its unit" not in caplog.text
+    churn.predict(LATER | {"orders": NEW.eval("amount = 100 * amount")})
+    assert "orders, column 'amount'" in caplog.text
+
+
 def test_missing_rows_are_not_taken_for_inactivity(churn):
     with pytest.raises(GraphmillError, match="has no row between"):
         churn.evaluate({"orders": NEW[NEW["placed"] > "2024-12-01"]})
