@@ -19,6 +19,7 @@ from graphmill.estimators.restored import RestoredModel
 from graphmill.storage.graphs import read_graph, write_graph
 from graphmill.storage.models import read_model
 from graphmill.storage.runs import read_run, write_run
+from graphmill.tasks.objectives.calibration import by_band
 
 OUT = Path("reports/study/small")
 
@@ -81,7 +82,9 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
     saved = RestoredModel(read_model(OUT / "model.h5"), torch.device("cpu"))
     output, _, _, hidden, _ = saved.predict(saved.graph, np.arange(300))
     assert [saved.objective.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
-    calibrated = (output * saved.objective.calibration.slope).softmax(1)
+    factors = by_band(saved.objective.by_degree, saved.graph.edges.degrees)
+    slopes = output.new_tensor(saved.objective.calibration.slope * factors)
+    calibrated = (output * slopes[:, None]).softmax(1)
     assert_close(calibrated, np.column_stack(table.select(columns).columns))
     assert_close(calibrated.amax(1), table["confidence"].to_numpy().copy())
     embeddings = parquet.read_table(OUT / "embeddings.parquet")
