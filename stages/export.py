@@ -23,7 +23,7 @@ from .estimators.uncertainty import calibrated_predictions
 from .estimators.winner import Candidates
 from .graph.flatten import node_identifiers
 from .graph.record import Graph, Role
-from .graph.view import WHOLE_VIEW, View
+from .graph.view import WHOLE_VIEW
 from .io.atomic import replacing
 from .io.writing import write_csv, write_parquet
 from .logs import get_logger
@@ -75,16 +75,17 @@ def run(job: Job[WinnerSettings]) -> None:
 
     # Held-out rows keep the predictions of the model that had not seen them.
     refits = _read_refits(job)
+    extension = trial.extension if any(r.is_extended for r in refits.values()) else None
     if refits:
-        extension = trial.extension if any(r.is_extended for r in refits.values()) else None
         graph, old_inputs = extension or (graph, None)
         _load_refits(trial, refits, old_inputs)
         if any(refit.is_revalidated for refit in refits.values()):
             # The calibration made up for the missing features.
             objective = replace(cast(LabelledObjective, objective), calibration=Calibration())
         if predictions["split"].null_count:
-            view = trial.refit_view(bool(extension))
-            predictions = _repredict_unlabelled(predictions, trial, view, outputs, objective, ids)
+            predictions = _repredict_unlabelled(
+                predictions, trial, bool(extension), outputs, objective, ids
+            )
 
     stored_outputs = None if refits else outputs.vectors
     index = None
@@ -92,7 +93,7 @@ def run(job: Job[WinnerSettings]) -> None:
     if task.metadata.relation:
         # Evaluation is over, so the saved model may use the held-out edges.
         view_name = WHOLE_VIEW
-        view = trial.view(view_name)
+        view = trial.refit_view(bool(extension))
         trial.estimator = trial.estimator.for_serving(task, view)
         outputs = _mapreduce_outputs(job) or trial.estimator.predict(view, all_nodes)
         objective = task.objective_for_export(objective, outputs)
@@ -160,6 +161,8 @@ def _load_refits(trial: Trial, refits: dict[int, Refit], old_inputs: OldInputs |
         )
     }
     ensemble = ensemble.with_states({run: refit.state for run, refit in refits.items()}, inputs)
+    if old_inputs:
+        ensemble.update_widths(trial.refit_view(is_extended=True))
     if runs := [run for run, refit in refits.items() if refit.is_revalidated]:
         ensemble.average(runs)
     trial.estimator = ensemble
@@ -168,17 +171,19 @@ def _load_refits(trial: Trial, refits: dict[int, Refit], old_inputs: OldInputs |
 def _repredict_unlabelled(
     predictions: pa.Table,
     trial: Trial,
-    view: View,
+    is_extended: bool,
     outputs: Outputs,
     objective: Objective,
     ids: pa.Table,
 ) -> pa.Table:
+    view = trial.refit_view(is_extended)
     task = cast(LabelledTask, trial.task)
     if task.unit == "nodes":
         nodes = np.flatnonzero(task.roles == Role.NONE)
         outputs = Outputs(outputs.vectors.clone())
         outputs.vectors[nodes] = trial.estimator.predict(view, nodes).vectors
     else:
+        task = cast(LabelledTask, trial.refit_task(view, task.roles, is_extended))
         outputs = trial.estimator.predict(view, np.arange(view.edges.n_nodes))
     new_table = task.table(objective.columns(task.all_examples(outputs), task.degrees(view)), ids)
     is_unlabelled = np.asarray(predictions["split"].is_null())
@@ -221,6 +226,12 @@ def _stored_model(
 ) -> StoredModel:
     estimator = trial.estimator
     split = trial.split.metadata
+    # `refit` may have added the first features.
+    has_pair_features = bool(
+        split.relation
+        and capabilities(trial.settings.task.name).supervised
+        and graph.events(split.relation).features is not None
+    )
     metadata = ModelMetadata(
         task=trial.settings.task,
         model=trial.settings.model,
@@ -229,7 +240,7 @@ def _stored_model(
         target=serialise_objective(objective),
         refitted=is_refitted,
         relation=split.relation,
-        pair_features=trial.split.features is not None,
+        pair_features=has_pair_features,
         predicted_types=[]
         if isinstance(objective, EmbeddingObjective)
         else split.labelled_types + split.transfer_types,

@@ -18,7 +18,6 @@ from ..settings.audit import AuditSettings, HeldOut
 from ..settings.files import TableFile
 from ..settings.schema import TARGETS, Schema
 from ..settings.tables import EdgeTable
-from ..tasks.splits.edge_encoders import with_training_edge_encoders
 from .duplicates import with_copies_together
 from .findings import DUPLICATES, Audit, audit
 from .matrices import column_name, matrix_findings, matrix_width, without_columns
@@ -27,15 +26,16 @@ from .tables import GRAPHS, Finding, Tables
 log = get_logger(__name__)
 
 
-def audited_graph(schema: Schema, held_out: HeldOut, sources: Sources) -> Graph:
+def audited_graph(
+    schema: Schema, held_out: HeldOut, sources: Sources, encodes_edges: bool = True
+) -> Graph:
     """Build a study's graph. A suspect is excluded if it is a feature by default, else refused."""
     schema = _map_tables(schema, partial(_with_trusted_features, schema))
     while True:
         dataset = Dataset.read(schema, sources)
-        result = audit(dataset, training_graph(dataset), held_out)
+        result = audit(dataset, training_graph(dataset, encodes_edges), held_out)
         if not (suspects := _untrusted(result, schema.trust)):
             graph = _with_evidence(result, schema.leaks)
-            graph = with_training_edge_encoders(graph, dataset, held_out)
             return _without_matrix_leaks(graph, held_out, schema.trust, warn=True)
         implicit = {table.type for table in schema.nodes if table.features is None}
         implicit |= {GRAPHS} if schema.graphs and schema.graphs.features is None else set()

@@ -81,7 +81,7 @@ def audited_relations(graph: Graph, held_out: HeldOut, has_columns: bool) -> lis
         for name, relation in graph.message_relations.items()
         if held_out.edges
         and held_out.relation in (None, name)
-        and (has_columns or relation.encoding.columns)
+        and (has_columns or relation.cells is not None)
     ]
 
 

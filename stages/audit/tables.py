@@ -1,6 +1,5 @@
 """The audit's view of a data set: tables of rows with foreign keys, whatever the task."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ..data.cells import stored_kinds
 from ..data.dataset import Dataset
 from ..encoders.base import ScalarEncoder
 from ..encoders.kinds import infer_kind
@@ -170,7 +170,7 @@ def temporal_tables(dataset: Dataset, database: Graph) -> Tables:
         positions = np.arange(len(nodes))
         if len(nodes) < len(source):  # rows were dropped, and the others are named by their number
             positions = source.rows.searchsorted(nodes.ids.cast(pa.int64()).to_numpy())
-        kinds = json.loads(nodes.cells.schema.metadata[b"kinds"]) if nodes.cells else {}
+        kinds = stored_kinds(nodes.cells)
         timestamp = settings.time if isinstance(settings.time, str) else None
         roles = [data.key, settings.split, timestamp, *settings.links, *settings.label_columns]
         tables[data.type] = replace(
@@ -250,6 +250,6 @@ def relation_table(graph: Graph, name: str, source: Table | None = None) -> Audi
         table,
         positions=source.rows.searchsorted(events.rows),
         source=source,
-        features={column: encoder.kind for column, encoder in relation.encoding.columns.items()},
+        features=stored_kinds(relation.cells),
         reserved=frozenset(source.names),
     )

@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from ..encoders.base import ColumnEncoder, ScalarEncoder
 from ..encoders.registry import encoder_class
+from ..graph.build import Edges, build_relation
 from ..graph.encoding import Encoding
-from ..graph.record import Nodes
+from ..graph.record import Nodes, Relation
 from ..io.table import Table
 from ..settings.tables import Kind
-from .features import encode_rows, fit_encoders
+from .features import edge_features, encode_rows, fit_encoders
 
 # The column of row numbers. Its name cannot collide, because column names are stripped.
 ROW = " row"
@@ -31,12 +32,16 @@ def raw_cells(table: Table, kinds: Mapping[str, Kind]) -> pa.Table | None:
     )
 
 
+def stored_kinds(cells: pa.Table | None) -> dict[str, Kind]:
+    return {} if cells is None else json.loads(cells.schema.metadata[b"kinds"])
+
+
 def refit_encoders(nodes: Nodes, mask: np.ndarray, outcome_mask: np.ndarray | None = None) -> Nodes:
     """Encode the nodes' raw cells with encoders that are fitted on the rows of an (n,) mask only.
 
     The encoders of outcome columns are fitted on the rows of `outcome_mask`.
     """
-    table, kinds = _stored_table(nodes)
+    table, kinds = _stored_table(nodes.cells)
     outcomes = {name: kinds.pop(name) for name in nodes.outcomes}
     encoders = fit_encoders(table, kinds, mask)
     if outcome_mask is not None:
@@ -45,15 +50,37 @@ def refit_encoders(nodes: Nodes, mask: np.ndarray, outcome_mask: np.ndarray | No
     return _encoded(nodes, table, encoders)
 
 
+def refit_edge_encoders(relation: Relation, mask: np.ndarray) -> Relation:
+    """Encode a relation's raw cells with encoders fitted on a (k,) mask of its `raw_events`."""
+    table, kinds = _stored_table(relation.cells)
+    return _encoded_edges(relation, table, fit_encoders(table, kinds, mask))
+
+
 def extend_encoders(nodes: Nodes) -> Nodes:
-    """Refit the nodes' encoders on all rows, only adding features, so that old ones stay valid.
+    """Refit the nodes' encoders on all rows, only adding features, so that old ones stay valid."""
+    table, kinds = _stored_table(nodes.cells)
+    old = nodes.encoding.columns
+    encoders = _extended(old, table, kinds, nodes.outcomes)
+    return nodes if encoders == old else _encoded(nodes, table, encoders)
+
+
+def extend_edge_encoders(relation: Relation) -> Relation:
+    """Refit a relation's encoders on all rows, only adding features."""
+    table, kinds = _stored_table(relation.cells)
+    old = relation.encoding.columns
+    encoders = _extended(old, table, kinds, [])
+    return relation if encoders == old else _encoded_edges(relation, table, encoders)
+
+
+def _extended(
+    old: Mapping[str, ColumnEncoder], table: Table, kinds: Mapping[str, Kind], outcomes: list[str]
+) -> dict[str, ColumnEncoder]:
+    """Extend encoders to all rows of a table.
 
     A vocabulary gains its new terms, a column with its first missing values gains their indicator,
     and a column that was constant gains an encoder.
     """
-    table, kinds = _stored_table(nodes)
     all_rows = np.ones(len(table), bool)
-    old = nodes.encoding.columns
     encoders = {}
     for name, kind in kinds.items():
         cls = encoder_class(kind)
@@ -61,9 +88,9 @@ def extend_encoders(nodes: Nodes) -> Nodes:
             encoders[name] = old[name].extended(cls.fit(table[name], all_rows))
         elif not cls.is_constant(table[name], all_rows):
             encoders[name] = cls.fit(table[name], all_rows)
-            if name in nodes.outcomes:
+            if name in outcomes:
                 encoders[name] = _with_missing_indicator(encoders[name])
-    return nodes if encoders == old else _encoded(nodes, table, encoders)
+    return encoders
 
 
 def added_features(old: Mapping[str, ColumnEncoder], encoding: Encoding) -> list[int]:
@@ -82,12 +109,23 @@ def _with_missing_indicator(encoder: ColumnEncoder) -> ColumnEncoder:
     return encoder.model_copy(update={"lacks": True} if isinstance(encoder, ScalarEncoder) else {})
 
 
-def _stored_table(nodes: Nodes) -> tuple[Table, dict[str, Kind]]:
-    assert nodes.cells is not None
-    metadata = nodes.cells.schema.metadata
-    content, rows = nodes.cells.drop_columns(ROW), nodes.cells[ROW].to_numpy()
-    table = Table(content=content, rows=rows, **json.loads(metadata[b"file_format"]))
-    return table, json.loads(metadata[b"kinds"])
+def _stored_table(cells: pa.Table | None) -> tuple[Table, dict[str, Kind]]:
+    assert cells is not None
+    file_format = json.loads(cells.schema.metadata[b"file_format"])
+    table = Table(content=cells.drop_columns(ROW), rows=cells[ROW].to_numpy(), **file_format)
+    return table, stored_kinds(cells)
+
+
+def _encoded_edges(
+    relation: Relation, table: Table, encoders: dict[str, ColumnEncoder]
+) -> Relation:
+    assert relation.raw_events is not None
+    encoding = replace(relation.encoding, columns=encoders)
+    events = replace(relation.raw_events, features=edge_features(table, encoding))
+    edges = Edges(**{key: getattr(relation, key) for key in Edges._fields})
+    return build_relation(relation.edges.n_nodes, edges._replace(events=events, encoding=encoding))[
+        0
+    ]
 
 
 def _encoded(nodes: Nodes, table: Table, encoders: dict[str, ColumnEncoder]) -> Nodes:

@@ -15,6 +15,7 @@ from ..logs import get_logger
 from ..settings.files import TableFile
 from ..settings.schema import GraphTable
 from ..settings.tables import NodeTable
+from .cells import raw_cells
 from .dataset import Dataset
 from .features import column_kinds, default_features, encode_rows, fit_encoders
 from .labels import label_settings, labelled_rows
@@ -114,4 +115,5 @@ def _fit_graphs(settings: GraphTable, table: Table, ids: pa.Array) -> Nodes:
     encoders = fit_encoders(table, kinds, np.ones(len(table), bool))
     encoding = Encoding(stored, encoders, label=label_settings(settings))
     graphs = labelled_rows(table, settings, ids)
-    return replace(graphs, features=encode_rows(table, encoding), encoding=encoding)
+    cells = raw_cells(table, {name: kinds[name] for name in encoders})
+    return replace(graphs, features=encode_rows(table, encoding), encoding=encoding, cells=cells)

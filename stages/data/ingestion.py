@@ -12,9 +12,12 @@ from .static import StaticGraphBuilder
 from .temporal import TemporalGraphBuilder
 
 
-def training_graph(dataset: Dataset) -> Graph:
-    builder = TemporalGraphBuilder if dataset.schema.forecast else StaticGraphBuilder
-    graph = builder.fit_transform(dataset)
+def training_graph(dataset: Dataset, encodes_edges: bool = True) -> Graph:
+    graph = (
+        TemporalGraphBuilder.fit_transform(dataset)
+        if dataset.schema.forecast
+        else StaticGraphBuilder.fit_transform(dataset, encodes_edges)
+    )
     parents = {
         name: replace(graph.node_types[name], alternate_keys=keys)
         for name, keys in alternate_keys(dataset.nodes).items()

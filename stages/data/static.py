@@ -69,7 +69,8 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
     """Builds the graphs of all tasks but forecasting."""
 
     @classmethod
-    def fit_transform(cls, dataset: Dataset) -> Graph:
+    def fit_transform(cls, dataset: Dataset, encodes_edges: bool = True) -> Graph:
+        """Build a training graph. Unless `encodes_edges`, edge features stay raw, for the split."""
         _require_distinct_relations(dataset.edges)
         tables = {data.type: data for data in dataset.nodes}
         endpoint_types = {name for data in dataset.edges for name in data.settings.types}
@@ -83,7 +84,10 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         formats = time_formats(dataset.edges)
         relations = {
             data.settings.name: _fit_relation(
-                data, endpoints, formats.get((data.settings.path, data.settings.time))
+                data,
+                endpoints,
+                formats.get((data.settings.path, data.settings.time)),
+                encodes_edges,
             )
             for data, endpoints in zip(dataset.edges, numbering.endpoints, strict=True)
         }
@@ -155,6 +159,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
                 classes=parts[0][1] if parts else None,
                 dated=relation.dated,
                 encoding=relation.encoding,
+                cells=relation.cells,
             )
         stand_ins = {name: nodes.encoding.stand_in or "" for name, nodes in node_types.items()}
         graph = build_heterogeneous(node_types, relations, stand_ins)
@@ -250,13 +255,15 @@ def _saved_encoding(model_path: str, node_type: str) -> Encoding:
     return types[node_type].encoding
 
 
-def _fit_relation(data: EdgeData, endpoints: Endpoints, time_format: TimeFormat | None) -> Relation:
+def _fit_relation(
+    data: EdgeData, endpoints: Endpoints, time_format: TimeFormat | None, fits_encoders: bool
+) -> Relation:
     settings, table = data.settings, data.table
     labels = [settings.label] if settings.label else []
     kinds = column_kinds(table, settings.features, labels, settings.kinds)
     encoding = Encoding(
         EdgeTable(path="", **settings.model_dump(include=EDGE_KEYS)),
-        fit_encoders(table, kinds, np.ones(len(table), bool)),
+        fit_encoders(table, kinds if fits_encoders else {}, np.ones(len(table), bool)),
         endpoints=endpoints.columns,
         time_format=time_format,
         label=label_settings(settings.label_settings),
@@ -267,6 +274,9 @@ def _fit_relation(data: EdgeData, endpoints: Endpoints, time_format: TimeFormat 
         repeats=settings.repeats,
         dated=bool(time_format and time_format.dated and not time_format.unit),
         encoding=encoding,
+        cells=raw_cells(table.drop_rows(np.flatnonzero(~endpoints.resolved)), kinds)
+        if kinds
+        else None,
     )
 
 

@@ -142,6 +142,18 @@ class Estimator(BaseEnsemble[BlendedMember]):
             members.append((record.model_copy(update=update), member.state))
         self.store(members, self.state.arrays, self.state.metadata)
 
+    def update_widths(self, view: View) -> None:
+        """Measure the members' node vectors again, as added features widen those of trees."""
+        if self.state.metadata["examples"] == "nodes":
+            return
+        members = []
+        for record, member in self.members:
+            if not record.old_inputs:
+                width = member.predict(view, np.arange(1)).vectors.shape[1]
+                record = record.model_copy(update={"width": width})
+            members.append((record, member.state))
+        self.store(members, self.state.arrays, self.state.metadata)
+
     def example_outputs(self, task: LabelledTask, view: View, role: Role) -> tuple[Tensor, int]:
         """Blend the outputs that the members' runs have stored, without predicting again."""
         logits = {member.run: member.outputs[role.name.lower()] for member in self.context.members}
@@ -206,7 +218,11 @@ class EnsembleDecoder(nn.Module):
         widths = [record.width for record in self._records]
         by_member = zip(*(cast(Tensor, x).split(widths, 1) for x in vectors), strict=True)
         members = zip(self._records, self.decoders, by_member, strict=True)
-        terms = (r.weight * r.calibrate(decoder(*x, shared_argument)) for r, decoder, x in members)
+        terms = []
+        for record, decoder, x in members:
+            old = record.old_inputs
+            argument = old.restore_pairs(shared_argument) if old else shared_argument
+            terms.append(record.weight * record.calibrate(decoder(*x, argument)))
         return cast(Tensor, sum(terms))
 
     def pool(self, z: Tensor, graph_index: np.ndarray) -> Tensor:

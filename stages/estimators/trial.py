@@ -7,7 +7,8 @@ from typing import cast
 
 import numpy as np
 
-from ..data.cells import extend_encoders
+from ..data.cells import extend_edge_encoders, extend_encoders
+from ..graph.pairs import pair_keys
 from ..graph.record import Graph, Role
 from ..graph.view import FROZEN_VIEW, WHOLE_VIEW, View, whole_view
 from ..ops.backend import Accelerations
@@ -22,6 +23,7 @@ from ..storage.runs import Preprocessing, SearchResult, SeedMetadata, SeedRun, s
 from ..storage.splits import Split, read_encoded_graph, read_split, read_split_metadata, read_view
 from ..storage.validation import check_transform_matches
 from ..tasks.base import BaseTask, LabelledTask, TaskInput
+from ..tasks.splits.pairs import sorted_events
 from ..training.devices import hardware, peak_memory
 from ..training.trainer import Epoch
 from ..transforms.compression import column_nonzeros
@@ -90,7 +92,7 @@ class Trial:
         """Return a view with the stored outputs of its transforms. It is read only once."""
         if name in self._views:
             return self._views[name]
-        view = read_view(self.inputs, name)
+        view = read_view(self.inputs, name, self.evaluation_view_name)
         transformed = {}
         for transform in self.transforms().values():
             source_view = self.training_view_name if transform.carried else name
@@ -125,16 +127,20 @@ class Trial:
     @cached_property
     def extension(self) -> tuple[Graph, OldInputs] | None:
         """The graph with its encoders extended to the held-out rows, if those add features."""
-        if not self.split.metadata.refitted:
+        metadata = self.split.metadata
+        names = metadata.refitted[self.draw] if metadata.refitted else {}
+        edge_names = metadata.refitted_edges[self.draw] if metadata.refitted_edges else {}
+        if not (names or edge_names):
             return None
         graph = read_encoded_graph(self.inputs, self.evaluation_view_name)
-        node_types = dict(graph.node_types)
-        for name, raw_nodes in read_graph(self.inputs["graph"]).node_types.items():
-            if raw_nodes.cells is not None:
-                node_types[name] = extend_encoders(replace(node_types[name], cells=raw_nodes.cells))
-        extended_graph = replace(graph, node_types=node_types).without_cells()
-        old_inputs = OldInputs.between(graph, extended_graph)
-        return (extended_graph, old_inputs) if any(old_inputs.added.values()) else None
+        raw = read_graph(self.inputs["graph"]).tables
+        tables = {n: extend_encoders(replace(graph.tables[n], cells=raw[n].cells)) for n in names}
+        relations = {name: extend_edge_encoders(graph.relations[name]) for name in edge_names}
+        extended_graph = replace(graph.with_tables(tables), relations=graph.relations | relations)
+        extended_graph = extended_graph.without_cells()
+        old_inputs = OldInputs.between(graph, extended_graph, metadata.relation)
+        is_extended = any([*old_inputs.added.values(), *old_inputs.added_to_edges.values()])
+        return (extended_graph, old_inputs) if is_extended else None
 
     @property
     def extends_encoders(self) -> bool:
@@ -148,8 +154,15 @@ class Trial:
         if not (is_extended and self.extension):
             return view
         encoded = whole_view(self.extension[0])
-        view = replace(view, features=encoded.features, database=encoded.database)
+        view = replace(encoded, transformed=view.transformed, cutoffs=view.cutoffs)
         return with_transforms(self.estimator, view)
+
+    def refit_task(self, view: View, roles: np.ndarray, is_extended: bool) -> BaseTask:
+        """Return the task on a `refit_view` with other roles, and with the trained objective."""
+        split = replace(self.split, roles=roles)
+        if is_extended and self.extension and (relation := split.metadata.relation):
+            split = replace(split, features=sorted_events(self.extension[0], relation).features)
+        return self._build_task(split, view).with_objective(self.training_task.objective)
 
     def revalidate(self) -> int | None:
         """Fit with the added features, and validate on a third of the held-out examples.
@@ -162,14 +175,19 @@ class Trial:
         ):
             return None
         roles = np.minimum(self.split.roles, Role.TRAIN).astype(np.int8)
-        held_out = np.flatnonzero(self.split.roles >= Role.VALIDATION)
-        roles[np.random.default_rng(0).permutation(held_out)[::3]] = Role.VALIDATION
+        is_held_out = self.split.roles >= Role.VALIDATION
+        # The rows of a pair stay together, as in the split.
+        pairs = self.split.pairs
+        keys = pair_keys(pairs, ordered=False) if len(pairs) else np.arange(len(roles))
+        chosen_keys = np.random.default_rng(0).permutation(np.unique(keys[is_held_out]))[::3]
+        roles[is_held_out & np.isin(keys, chosen_keys)] = Role.VALIDATION
         view = self.refit_view(is_extended=True)
-        task = self._build_task(replace(self.split, roles=roles), view)
-        task = task.with_objective(self.training_task.objective)
+        old_view = self.refit_view(is_extended=False) if len(pairs) else self.evaluation_view
+        task = self.refit_task(view, roles, True)
+        old_task = self.refit_task(old_view, roles, False) if len(pairs) else task
         nodes = task.nodes(Role.VALIDATION)
         old_state = self.estimator.state
-        old_loss = task.validate(self.estimator.predict(self.evaluation_view, nodes))[0]
+        old_loss = old_task.validate(self.estimator.predict(old_view, nodes))[0]
         result = self.estimator.fit(task, view)
         if task.validate(self.estimator.predict(view, nodes))[0] < REVALIDATED_LOSS * old_loss:
             return result.selected_epoch if result else 1
@@ -180,9 +198,8 @@ class Trial:
         """Train again on all labels, including the held-out ones. Return whether it succeeded."""
         roles = np.minimum(self.split.roles, Role.TRAIN).astype(np.int8)
         view = self.refit_view(self.extends_encoders)
-        task = self._build_task(replace(self.split, roles=roles), view)
         old_state = self.estimator.state
-        self.estimator.refit(task.with_objective(self.training_task.objective), n_epochs)
+        self.estimator.refit(self.refit_task(view, roles, self.extends_encoders), n_epochs)
         return self.estimator.state is not old_state
 
     def run(self) -> SeedRun:
@@ -296,7 +313,10 @@ class Trial:
 
 
 def _has_frequent_new_feature(graph: Graph, old_inputs: OldInputs) -> bool:
-    additions = (graph.node_types[name].features[:, ids] for name, ids in old_inputs.added.items())
+    additions = [graph.tables[name].features[:, ids] for name, ids in old_inputs.added.items()]
+    for name, ids in old_inputs.added_to_edges.items():
+        if ids and (features := graph.events(name).features) is not None:
+            additions.append(features[:, ids])
     return any(column_nonzeros(x).max(initial=0) >= MIN_ADDED_ROWS for x in additions)
 
 

@@ -34,6 +34,7 @@ class Edges(NamedTuple):
     dated: bool = False
     future: bool = False
     encoding: Encoding = Encoding()
+    cells: pa.Table | None = None
 
 
 def build_graph(
@@ -101,9 +102,12 @@ def build_relation(n_nodes: int, edges: Edges) -> tuple[Relation, dict[str, int]
     n_loops = int((events.sources == events.destinations).sum())
     n_repeats = len(events) - n_loops - len(adjacency.indices) // (1 if edges.directed else 2)
     has_examples = events.times is not None or events.labels is not None
-    is_lossy = n_repeats > 0 and combines_rows(events, edges.repeats)
+    will_combine = edges.cells is not None and edges.repeats != "max"  # once the cells are encoded
+    is_lossy = n_repeats > 0 and (will_combine or combines_rows(events, edges.repeats))
     fields: dict = edges._asdict() | {"events": events if has_examples or is_lossy else None}
     del fields["directed"]
+    if edges.cells is not None:
+        fields["raw_events"] = replace(edges.events, features=None)
     counts = {"self_loops": n_loops, "repeated_edges": n_repeats}
     if n_cancelled := len(edges.events) - len(events):
         counts["rows_without_positive_weight"] = n_cancelled

@@ -1,5 +1,6 @@
 """The graph's data structures, which every stage shares."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -14,6 +15,9 @@ from ..errors import GraphmillError, unknown
 from ..settings.tables import EdgeTable, NodeTable, Repeats
 from .audit import AuditResult
 from .encoding import Encoding
+
+# The key of a collection's graphs among `Graph.tables`.
+GRAPHS_KEY = " graphs"
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,6 +251,8 @@ class Relation:
     classes: the names of the events' classes, as for `Nodes`
     dated:   whether the events' times are days since 1970, rather than plain numbers
     future:  whether the edges are only held out for evaluation, and pass no messages
+    cells:   the raw feature columns, if each split fits its own encoders
+    raw_events: the rows of the `cells`, before any is netted or merged, and without features
     """
 
     edges: Adjacency
@@ -258,6 +264,8 @@ class Relation:
     dated: bool = False
     future: bool = False
     encoding: Encoding[EdgeTable] = field(default_factory=Encoding)
+    cells: pa.Table | None = None
+    raw_events: Events | None = None
 
     @property
     def directed(self) -> bool:
@@ -349,9 +357,25 @@ class Graph:
         is_source_first = self.span(relation.source).start <= self.span(relation.destination).start
         return events.take(sources < targets if is_source_first else sources > targets)
 
+    @property
+    def tables(self) -> dict[str, Nodes]:
+        """The node types, and then any collection's graphs, in the order of a view's features."""
+        return self.node_types | ({GRAPHS_KEY: self.collection.graphs} if self.collection else {})
+
+    def with_tables(self, tables: Mapping[str, Nodes]) -> Self:
+        """Replace some of the `tables`."""
+        node_types = {name: tables.get(name, nodes) for name, nodes in self.node_types.items()}
+        collection = self.collection
+        if collection and GRAPHS_KEY in tables:
+            collection = replace(collection, graphs=tables[GRAPHS_KEY])
+        return replace(self, node_types=node_types, collection=collection)
+
+    def without_node_cells(self) -> Self:
+        return self.with_tables({name: replace(t, cells=None) for name, t in self.tables.items()})
+
     def without_cells(self) -> Self:
-        node_types = {name: replace(nodes, cells=None) for name, nodes in self.node_types.items()}
-        return replace(self, node_types=node_types)
+        relations = {n: replace(r, cells=None, raw_events=None) for n, r in self.relations.items()}
+        return replace(self.without_node_cells(), relations=relations)
 
     def _require_homogeneous(self) -> None:
         if not self.is_homogeneous:

@@ -11,14 +11,12 @@ class HeldOut(Strict):
     edges:     whether edges are held out, and not the labels of nodes or graphs
     relation:  the relation of those edges, if the task names one
     node_type: a node type whose labels are all held out, for transfer learning
-    split_kind: the module in `tasks/splits/` that makes the split, if edge features depend on it
     """
 
     split: str | SplitSettings = SplitSettings()
     edges: bool = False
     relation: str | None = None
     node_type: str | None = None
-    split_kind: str | None = None
 
 
 class AuditSettings(Strict):

@@ -128,7 +128,7 @@ class Schema(Strict):
 
     graphs:    the table of graph labels and features, in a collection
     forecast:  whether the tables are read as a temporal database, and not as a static graph
-    inductive: whether each split refits the column encoders without its held-out nodes
+    inductive: whether training sees no held-out node, so that each split refits all column encoders
     texts:     whether the nodes also keep their columns as text, to show in ranked lists
     trust:     the tables and columns that the leakage audit must not exclude
     leaks:     the evidence against the tables and columns that `init` has already excluded

@@ -22,6 +22,8 @@ from .migration import upgrade_graph
 NODE_FIELDS = ("classes", "logarithm", "encoding", "shown", "delay", "outcomes", "symmetric")
 # The fields of `Nodes` that are Arrow tables.
 ARROW_FIELDS = ("cells", "texts", "alternate_keys")
+# The fields of `Relation` that are `Events`.
+EVENT_FIELDS = ("events", "raw_events")
 
 
 class NodesMetadata(Record):
@@ -88,8 +90,11 @@ def serialise_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
     for index, (name, relation) in enumerate(graph.relations.items()):
         group = f"relations/{index}"
         arrays |= add_prefix(group, {"indptr": relation.edges.indptr} | relation.edges.columns())
-        if relation.events is not None:
-            arrays |= add_prefix(f"{group}/events", relation.events.columns())
+        for key in EVENT_FIELDS:
+            if (events := getattr(relation, key)) is not None:
+                arrays |= add_prefix(f"{group}/{key}", events.columns())
+        if relation.cells is not None:
+            arrays[f"{group}/cells"] = table_bytes(relation.cells)
         keys = RelationMetadata.model_fields.keys() - {"name"}
         relations.append(RelationMetadata(name=name, **{k: getattr(relation, k) for k in keys}))
     if collection := graph.collection:
@@ -169,6 +174,7 @@ def _read_nodes(arrays: Arrays, metadata: NodesMetadata) -> Nodes:
 def _read_relation(arrays: Arrays, metadata: RelationMetadata) -> Relation:
     columns = {name: arrays.get(name) for name in ("weights", "features")}
     edges = Adjacency(arrays["indptr"], arrays["indices"], directed=metadata.directed, **columns)
-    events = select_group("events", arrays)
     fields = {key: value for key, value in metadata if key not in ("name", "directed")}
-    return Relation(edges, events=Events(**events) if events else None, **fields)
+    fields |= {key: Events(**rows) for key in EVENT_FIELDS if (rows := select_group(key, arrays))}
+    cells = read_table_bytes(arrays["cells"]) if "cells" in arrays else None
+    return Relation(edges, cells=cells, **fields)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..encoders.registry import Encoder
 from ..graph.database import Database
 from ..graph.featureless import degree_profile
 from ..graph.flatten import all_edges
@@ -23,6 +24,8 @@ from .validation import check_split_matches
 
 # The (start, stop) node indices of a relation's source type, and then of its target type.
 NodeRanges = list[tuple[int, int]]
+# The encoder of each feature column of each relation.
+EdgeEncoders = dict[str, dict[str, Encoder]]
 
 
 class FittedEncoders(Record):
@@ -40,6 +43,7 @@ class SplitMetadata(Record):
     views:    the names of each draw's training view and evaluation view
     sizes:    the numbers of training, validation and test examples
     refitted: for each draw and node type, the encoders fitted on the training rows only
+    refitted_edges: the same for each draw and relation
     density:  the fraction of all pairs that are edges, estimated without the test edges
     periods:  the first and last timestamp of each set, as text
     …_types:  the indices of the node types that have labels, and of those that they transfer to
@@ -64,6 +68,7 @@ class SplitMetadata(Record):
     future: dict[str, NodeRanges] = {}
     later_edges: bool = False
     refitted: list[dict[str, FittedEncoders]] = []
+    refitted_edges: list[EdgeEncoders] = []
 
     relation: str | None = None
     ends: NodeRanges = []  # the node ranges of the sources and of the targets
@@ -149,7 +154,7 @@ def read_split(path: str | Path, draw: int) -> Split:
             examples["roles"],
             examples.get("targets", np.ones(len(examples["roles"]), np.int8)),
             examples["pairs"],
-            features=arrays.get("examples/features"),
+            features=examples.get("features"),
             rows=arrays.get("examples/rows"),
             times=examples.get("times"),
             weights=examples.get("weights"),
@@ -167,21 +172,22 @@ def read_split(path: str | Path, draw: int) -> Split:
     )
 
 
-def read_view(inputs: Mapping[str, str], name: str) -> View:
-    """Read the view `name` of `inputs["graph"]`.
+def read_view(inputs: Mapping[str, str], name: str, encoded_as: str | None = None) -> View:
+    """Read the view `name` of `inputs["graph"]`, with its own encoders or those of `encoded_as`.
 
     The whole graph needs no split, so all problems on it share its preprocessing. Any other view
     is stored in `inputs["split"]`: node and edge masks, and edge values that hiding rows changed.
     A database's view is stored as its `View.cutoffs`.
     """
-    graph = read_encoded_graph(inputs, name)
+    graph = read_encoded_graph(inputs, encoded_as or name)
     view = whole_view(graph)
     if name == WHOLE_VIEW:
         return view
     arrays = Artifact(inputs["split"], "split").arrays
     if isinstance(graph, Database):
         return replace(view, cutoffs=arrays["horizons"])
-    view_arrays = select_group(f"views/{name}", arrays)
+    if not (view_arrays := select_group(f"views/{name}", arrays)):
+        return view  # it hides nothing, and differs from the whole graph only in its encoders
     edges = _select_edges(view.edges, view_arrays["edges"], view_arrays)
     relations = []
     for index, relation in enumerate(view.relations):
@@ -218,19 +224,35 @@ def read_encoded_graph(inputs: Mapping[str, str], view: str) -> Graph:
     if isinstance(graph, Database):
         graph = replace(graph, forecast=replace(graph.forecast, span=metadata.span))
         return _with_encoders(graph.without_cells(), split, metadata, 0)
-    if view == WHOLE_VIEW or not metadata.refitted:
+    if view == WHOLE_VIEW or not (metadata.refitted or any(metadata.refitted_edges)):
         return graph
     draw = next(index for index, views in enumerate(metadata.views) if view in views)
-    return _with_encoders(graph, split, metadata, draw)
+    graph = _with_edge_encoders(graph, split, metadata, draw) if metadata.refitted_edges else graph
+    return _with_encoders(graph, split, metadata, draw) if metadata.refitted else graph
+
+
+def _with_edge_encoders(graph: Graph, split: Artifact, metadata: SplitMetadata, draw: int) -> Graph:
+    relations = dict(graph.relations)
+    for name, encoders in metadata.refitted_edges[draw].items():
+        relation, number = relations[name], list(relations).index(name)
+        arrays = select_group(f"refitted/{draw}/relations/{number}", split.arrays)
+        edges, events = replace(relation.edges, features=arrays.get("merged")), relation.events
+        if events is not None:
+            events = replace(events, features=arrays.get("events"))
+        if edges.features is not None and len(edges.features) != len(edges.indices):
+            raise split.damaged(f"it has features for {len(edges.features):,} edges of {name}")
+        encoding = replace(relation.encoding, columns=encoders)
+        relations[name] = replace(relation, edges=edges, events=events, encoding=encoding)
+    return replace(graph, relations=relations)
 
 
 def _with_encoders(graph: Graph, split: Artifact, metadata: SplitMetadata, draw: int) -> Graph:
-    node_types = dict(graph.node_types)
+    tables = graph.tables
     for name, encoders in metadata.refitted[draw].items():
         arrays = select_group(f"refitted/{draw}/{encoders.number}", split.arrays)
         features = read_matrix(arrays, encoders.features)
-        if features.shape[0] != len(node_types[name]):
+        if features.shape[0] != len(tables[name]):
             raise split.damaged(f"it has features for {features.shape[0]:,} rows of {name}")
-        encoding = replace(node_types[name].encoding, columns=encoders.encoding.columns)
-        node_types[name] = replace(node_types[name], features=features, encoding=encoding)
-    return replace(graph, node_types=node_types)
+        encoding = replace(tables[name].encoding, columns=encoders.encoding.columns)
+        tables[name] = replace(tables[name], features=features, encoding=encoding)
+    return graph.with_tables(tables)

@@ -134,7 +134,8 @@ def _check_graph(arrays: Arrays, metadata: Metadata) -> None:
         _check_foreign_keys(arrays, f"nodes/{index}/", node_type, metadata["node_types"])
     for index, relation in enumerate(metadata["relations"]):
         _check_csr(arrays, f"relations/{index}/", n_nodes, n_nodes)
-        _check_events(arrays, f"relations/{index}/events/", n_nodes, relation["classes"])
+        for key in ("events", "raw_events"):
+            _check_events(arrays, f"relations/{index}/{key}/", n_nodes, relation["classes"])
     if metadata.get("graphs"):
         _check_table(arrays, "graphs/", metadata["graphs"])
         _check_rows(arrays, "graphs/owners", n_nodes)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ..datasets.catalogue import CatalogueEntry, catalogue
 from ..graph.view import FROZEN_VIEW, WHOLE_VIEW
@@ -58,10 +57,15 @@ class Problem:
             return [(f"train-{n}", f"train-{n}") for n in splits]
         if self.freezes_history:
             return [(FROZEN_VIEW, FROZEN_VIEW)]
-        if not self.inductive:
-            return [(WHOLE_VIEW, WHOLE_VIEW) for _ in splits]
         # The encoders of a user's columns are fitted on each split, so the features differ too.
         has_encoders = "inductive" in type(self.options).model_fields
+        if not self.inductive:
+            differs = (
+                has_encoders and self.task.supervised and self.task.level is not Level.TEMPORAL
+            )
+            return [
+                (f"all-{n}", f"all-{n}") if differs else (WHOLE_VIEW, WHOLE_VIEW) for n in splits
+            ]
         return [(f"train-{n}", f"all-{n}" if has_encoders else WHOLE_VIEW) for n in splits]
 
     def manifest_entry(
@@ -132,7 +136,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     inductive = {"inductive": dataset.inductive} if "inductive" in reader.model_fields else {}
     options = entry.options | dataset.options | inductive
     if "held_out" in reader.model_fields and not dataset.source:
-        options["held_out"] = _held_out(task, protocol, split, options)
+        options["held_out"] = _held_out(task, protocol, split)
     predicts_edges = label_level(task_name) is Level.PAIR
     label_metric = DEFAULT_METRICS[entry.edge_labels] if predicts_edges else entry.metric
     user_data_metric = protocol.user_metric if user_files.files.digests else None
@@ -153,15 +157,11 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     )
 
 
-def _held_out(
-    task: TaskSettings, protocol: EvaluationProtocol, split: Split, options: dict[str, Any]
-) -> HeldOut:
-    # Without labels or edge features the split does not matter, so problems can share their graph.
+def _held_out(task: TaskSettings, protocol: EvaluationProtocol, split: Split) -> HeldOut:
+    # Without labels the split does not matter to the audit, so problems can share their graph.
     has_labels = task.supervised or not protocol.holds_out_edges
-    has_features = any(dict(table).get("features") for table in options.get("edges", []))
     return HeldOut(
-        split=split if has_labels or has_features else SplitSettings(),
-        split_kind=protocol.split_kind if has_features else None,
+        split=split if has_labels else SplitSettings(),
         edges=protocol.holds_out_edges,
         relation=protocol.options.get("relation"),
         node_type=protocol.options.get("transfer_to"),

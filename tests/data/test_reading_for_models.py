@@ -23,9 +23,9 @@ ENDS = RANDOM.permutation(np.column_stack(np.triu_indices(N_NODES, 1)))[:N_EDGES
 EDGES = pd.DataFrame({"source": NODES.id.values[ENDS[:, 0]], "target": NODES.id.values[ENDS[:, 1]]})
 
 
-def fit(entry, model):
-    experiment = {"datasets": ["d"], "models": [model], "training": {"epochs": 2}}
-    study = {"seeds": 1, "datasets": {"d": entry}, "experiments": [experiment]}
+def fit(entry, *models, seeds=1, epochs=2, **keys):
+    experiment = {"datasets": ["d"], "models": list(models), "training": {"epochs": epochs}, **keys}
+    study = {"seeds": seeds, "datasets": {"d": entry}, "experiments": [experiment]}
     return graphmill.fit(study=study, progress=False)
 
 
@@ -55,6 +55,130 @@ def test_the_features_of_test_edges_do_not_change_the_model(task):
     request = {"nodes": NODES, "edges": edges, "join": False}
     request |= {} if task == "node" else {"pairs": edges}
     pd.testing.assert_frame_equal(first.predict(**request), second.predict(**request))
+
+
+@pytest.mark.parametrize("source", ["edge", "inductive", "saved"])
+def test_a_term_that_one_training_edge_has_is_no_feature_in_any_draw(source):
+    """Each code is on two edges, and a draw holds out one or both of many such pairs."""
+    edges = EDGES.assign(code=[f"c{n // 2}" for n in range(N_EDGES)], y=ENDS[:, 0] % 2)
+    keys = {"features": ["code"], "kinds": {"code": "category"}}
+    entry = {"nodes": node_table(NODES), "edges": {"path": edges, **keys}}
+    if source == "saved":
+        graphmill.save_graph(
+            "graph.h5",
+            edges,
+            NODES,
+            features=["rate"],
+            label="label",
+            edge_features=["code"],
+        )
+        entry = {"graph": "graph.h5"}
+    if source == "edge":
+        entry = {"task": "edge", "edges": entry["edges"] | {"label": "y"}, "split": {"count": 2}}
+    else:
+        entry |= {"inductive": True, "split": {"folds": 3}}
+    model = fit(entry, "mpnn", seeds=2)
+    rows = model.predictions.to_pandas() if source == "saved" else model.predictions
+    if source == "edge":
+        is_trained = (rows.split == "train").values
+    else:
+        trained = rows.id[rows.split == "train"]
+        is_trained = edges.source.isin(trained) & edges.target.isin(trained)
+    counts = edges.code[is_trained].value_counts()
+    (relation,) = model._predictor.restored.graph.relations.values()
+    assert set(relation.encoding.columns["code"].categories) == set(counts.index[counts > 1])
+
+
+def twins(task, table):
+    """Return 1,200 examples and 300 new ones. Only those of the class `yes` share their code."""
+    random = np.random.default_rng(0)
+    numbers = random.permutation(1500)
+    rows = pd.DataFrame({"id": range(1500), "x": random.normal(size=1500)})
+    rows["code"] = [f"c{n // 2 if n < 750 else n}" for n in numbers]
+    rows["y"] = np.where(numbers < 750, "yes", "no")
+    keys = {"features": ["code", "x"], "kinds": {"code": "text" if task == "node" else "tags"}}
+
+    def tables(rows):
+        if task == "node":
+            return {
+                "nodes": rows,
+                "edges": pd.DataFrame({"source": rows.id, "target": np.roll(rows.id, 1)}),
+            }
+        nodes = pd.concat(
+            [rows.assign(graph=rows.id), rows.assign(graph=rows.id, id=-1 - rows.id, code="")]
+        )
+        return {
+            "nodes": nodes.drop(columns="y"),
+            "edges": pd.DataFrame({"source": rows.id, "target": -1 - rows.id}),
+            "graphs": rows,
+        }
+
+    entry = {name: {"path": frame, "features": []} for name, frame in tables(rows[:1200]).items()}
+    entry[table] |= keys
+    entry["nodes" if task == "node" else "graphs"] |= {"id": "id", "label": "y"}
+    entry["nodes"] |= {"graph": "graph"} if task == "graph" else {}
+    return entry | {"task": task}, tables(rows[1200:]), rows.y
+
+
+@pytest.mark.parametrize(
+    ("task", "table"), [("node", "nodes"), ("graph", "nodes"), ("graph", "graphs")]
+)
+def test_the_test_score_holds_on_new_rows_when_terms_come_in_pairs(task, table):
+    entry, request, labels = twins(task, table)
+    model = fit(entry, "mlp", epochs=30)
+    tested = model.predictions.query("split == 'test'")
+    new = model.predict(
+        **{name: frame for name, frame in request.items() if name != "graphs" or table == "graphs"}
+    )
+    accuracy = (new.prediction.values == labels[new.iloc[:, 0].astype(int)].values).mean()
+    assert (tested.prediction == tested.label).mean() == pytest.approx(accuracy, abs=0.12)
+
+
+def payments_with_a_late_channel(has_other_features=True):
+    """All payments by the channel `new`, which only the held-out period has, are fraud."""
+    random = np.random.default_rng(0)
+    edges = pd.DataFrame(random.integers(0, 40, (900, 2)), columns=["source", "target"])
+    edges = edges.assign(day=range(900), x=random.normal(size=900))
+    is_new = (edges.day >= 720) & (edges.day % 2 == 0)
+    edges["channel"] = np.where(
+        is_new, "new", random.choice(["a", "b"], 900) if has_other_features else "a"
+    )
+    is_large = edges.x + np.sin(6 * edges.x) + random.normal(size=900) / 2 > 0.8
+    edges["y"] = np.where(is_new | is_large, "yes", "no")
+    edges.loc[898:, ["x", "y"]] = -1.0, None
+    features = ["channel", "x"] if has_other_features else ["channel"]
+    table = {"path": edges, "label": "y", "time": "day", "features": features}
+    return {
+        "task": "edge",
+        "history": "static",
+        "edges": table,
+        "split": {"train": 0.8, "validation": 0.1},
+    }
+
+
+NEW_PAYMENTS = pd.DataFrame({"source": 1, "target": 2, "x": -1.0, "channel": ["new", "a"]})
+
+
+@pytest.mark.parametrize(("name", "has_other_features"), [("trees", False), ("mlp", True)])
+def test_refit_learns_a_category_that_only_held_out_edges_have(name, has_other_features):
+    model = fit(payments_with_a_late_channel(has_other_features), name, epochs=60, refit=True)
+    for rows in (model.predict(pairs=NEW_PAYMENTS), model.predictions[-2:]):
+        new, old = rows.probability_yes
+        assert new > old + 0.3
+
+
+def test_a_member_that_is_not_refitted_reads_its_old_edge_features(monkeypatch):
+    from graphmill.estimators.network import NetworkEstimator
+
+    # This is how a refit that diverges or runs out of time ends.
+    monkeypatch.setattr(NetworkEstimator, "refit", lambda *arguments: None)
+    models = "trees", "mpnn", "ensemble"
+    fit(payments_with_a_late_channel(), *models, epochs=60, refit=True).save("model.h5")
+    model = graphmill.load("model.h5")
+    assert any(member.old_inputs for member in model._predictor.restored.estimator.records)
+    for edges in (None, NEW_PAYMENTS.assign(day=900)):
+        new, old = model.predict(pairs=NEW_PAYMENTS, edges=edges).probability_yes
+        assert new > old
 
 
 @pytest.mark.parametrize("has_sign", [True, False])

@@ -22,4 +22,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
             f"{files[0]}: {name} {evidence}, which leaks in this task. Save the graph without "
             "that column, or with it under `trust`."
         )
-    return graph if settings.inductive else graph.without_cells()
+    return graph.without_node_cells() if settings.held_out.edges else graph

@@ -14,6 +14,8 @@ class Settings(Schema):
 
 
 def read(settings: Settings, files: list[Path], sources: Sources = NO_SOURCES) -> Graph:
-    graph = audited_graph(settings, settings.held_out, sources)
-    # Raw cells are needed only where each split fits its own encoders.
-    return graph if settings.inductive or settings.forecast else graph.without_cells()
+    # Where the split always fits its own edge encoders, those of all rows would go unused.
+    encodes_edges = not (settings.inductive or settings.held_out.edges)
+    graph = audited_graph(settings, settings.held_out, sources, encodes_edges)
+    holds_out_nodes = settings.forecast or not settings.held_out.edges
+    return graph if holds_out_nodes else graph.without_node_cells()

@@ -15,12 +15,12 @@ def make_splits(
     labels = splitter.examples.labels
     if labels is None:
         raise GraphmillError(f"The task `edge` needs a `label` on the edges '{splitter.name}'.")
-    columns = splitter.examples.columns()
-    shared_columns = {key: columns[key] for key in columns.keys() & {"features", "rows"}}
-    arrays = add_prefix("examples", shared_columns)
+    rows = splitter.examples.rows
+    arrays = {} if rows is None else {"examples/rows": rows}
     draws = [splitter.roles(number, is_known(labels)) for number in range(len(views))]
     for number, ((view, _), roles) in enumerate(zip(views, draws, strict=True)):
         examples = {"pairs": splitter.pairs, "roles": roles, "targets": labels}
-        arrays |= add_prefix(f"examples/{number}", examples) | splitter.view(view, roles)
+        arrays |= add_prefix(f"examples/{number}", examples)
+        arrays |= splitter.view(number, view, roles, with_features=True)
     metadata = splitter.metadata(draws[0])
     return arrays, metadata.model_copy(update={"classes": splitter.relation.classes})

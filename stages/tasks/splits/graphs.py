@@ -1,10 +1,12 @@
 """The split of a collection's graphs. No edge joins two graphs, so none needs hiding."""
 
 from ...errors import GraphmillError
-from ...graph.record import Graph
+from ...graph.record import Graph, Role
+from ...graph.view import WHOLE_VIEW
 from ...settings.task import SplitSettings
 from ...storage.artifact import Arrays
 from ...storage.splits import SplitMetadata
+from .encoders import refit_draws
 from .nodes import random_splits, split_metadata
 
 
@@ -30,4 +32,9 @@ def make_splits(
         else random_splits(graphs, split, originals=graph.originals)
     )
     arrays = {"owners": graph_index, "roles": roles, "targets": graphs.labels}
-    return arrays, split_metadata(graphs, split, roles, "graphs")
+    metadata = split_metadata(graphs, split, roles, "graphs")
+    visible = roles[: len(views), graph_index] < Role.VALIDATION
+    features, encoders = refit_draws(
+        graph, [] if views[0][1] == WHOLE_VIEW else list(visible), False
+    )
+    return arrays | features, metadata.model_copy(update=encoders)

@@ -41,7 +41,7 @@ def make_splits(
         examples = {"pairs": splitter.pairs[order], "roles": roles[order]}
         if splitter.examples.weights is not None:
             examples["weights"] = splitter.examples.weights[order]
-        arrays |= add_prefix(f"examples/{number}", examples) | splitter.view(view, roles)
+        arrays |= add_prefix(f"examples/{number}", examples) | splitter.view(number, view, roles)
     return arrays, splitter.metadata(splitter.roles(0))
 
 

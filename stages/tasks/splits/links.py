@@ -34,9 +34,11 @@ def make_splits(
         if splitter.times is not None:
             examples["times"] = np.full(len(examples["pairs"]), np.inf)
             examples["times"][: len(link_roles)] = splitter.times
-        arrays |= add_prefix(f"examples/{number}", examples) | splitter.view(view, link_roles)
+        arrays |= add_prefix(f"examples/{number}", examples)
+        arrays |= splitter.view(number, view, link_roles)
     n_links = sum(metadata.sizes[:2]) / (split.train + split.validation)
-    return arrays, metadata.model_copy(update={"density": n_links / metadata.n_possible_pairs})
+    details = {"density": n_links / metadata.n_possible_pairs, "refitted_edges": splitter.encoders}
+    return arrays, metadata.model_copy(update=details)
 
 
 def _sample_negatives(

@@ -1,19 +1,16 @@
 """Splitting labelled nodes or graphs, by a predefined or a seeded, stratified random split."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from ...data.cells import refit_encoders
 from ...errors import GraphmillError
 from ...graph.flatten import flatten
 from ...graph.record import PARTS, Adjacency, Graph, Nodes, Role
 from ...graph.view import WHOLE_VIEW
 from ...logs import get_logger
 from ...settings.task import SplitSettings
-from ...storage.arrays import matrix_arrays
 from ...storage.artifact import Arrays, add_prefix
-from ...storage.splits import FittedEncoders, SplitMetadata
+from ...storage.splits import SplitMetadata
+from .encoders import refit_draws
 from .pairs import endpoint_ranges, sorted_events
 
 MAX_WARNINGS = 5
@@ -47,16 +44,14 @@ def make_splits(
     metadata = split_metadata(nodes, split, roles, "nodes", needs_test=not transfer_to)
 
     arrays = {"roles": roles, "targets": nodes.labels}
-    encoders = []
-    for draw, (training, evaluation) in enumerate(views):
-        visible = roles[draw] < Role.VALIDATION
-        if training != WHOLE_VIEW:
-            arrays |= _induced_view(training, flat_graph.edges, visible)
-        if evaluation != WHOLE_VIEW:
-            masks = {name: (visible[graph.types == n],) for n, name in enumerate(graph.node_types)}
-            features, encodings = refit_features(graph, draw, masks)
-            arrays |= _induced_view(evaluation, flat_graph.edges, np.ones_like(visible)) | features
-            encoders.append(encodings)
+    inductive = views[0][0] != views[0][1]
+    visible = roles[: len(views)] < Role.VALIDATION
+    for (training, _), mask in zip(views, visible, strict=True) if inductive else ():
+        arrays |= _induced_view(training, flat_graph.edges, mask)
+    features, encoders = refit_draws(
+        graph, [] if views[0][1] == WHOLE_VIEW else list(visible), inductive
+    )
+    arrays |= features
     if transfer_to:
         arrays |= add_prefix("transfer", _transfer_edges(flat_graph.edges, in_transfer_type, roles))
     relations = {name: relation for name, relation in graph.relations.items() if relation.future}
@@ -70,9 +65,8 @@ def make_splits(
         "future": {name: endpoint_ranges(graph, relation) for name, relation in relations.items()},
         "later_edges": any(relation.has_times for relation in graph.relations.values())
         or any(n.encoding.table and n.encoding.table.time for n in graph.node_types.values()),
-        "refitted": encoders,
     }
-    return arrays, metadata.model_copy(update=details)
+    return arrays, metadata.model_copy(update=details | encoders)
 
 
 def split_metadata(
@@ -103,24 +97,6 @@ def split_metadata(
 def _induced_view(name: str, edges: Adjacency, visible: np.ndarray) -> Arrays:
     mask = visible[edges.indices] & visible[edges.targets()]
     return add_prefix(f"views/{name}", {"nodes": visible, "edges": mask})
-
-
-def refit_features(
-    graph: Graph, draw: int, masks: Mapping[str, tuple[np.ndarray, ...]]
-) -> tuple[Arrays, dict[str, FittedEncoders]]:
-    """Encode each node type's feature columns with encoders fitted on its training rows only.
-
-    `masks` has each type's training rows, as the arguments of `refit_encoders`.
-    """
-    arrays = Arrays()
-    encoders = {}
-    for number, (name, nodes) in enumerate(graph.node_types.items()):
-        if nodes.cells is not None:
-            nodes = refit_encoders(nodes, *masks[name])
-            arrays |= add_prefix(f"refitted/{draw}/{number}", matrix_arrays(nodes.features))
-            width = nodes.features.shape[1]
-            encoders[name] = FittedEncoders(number=number, encoding=nodes.encoding, features=width)
-    return arrays, encoders
 
 
 def _transfer_edges(edges: Adjacency, in_transfer_type: np.ndarray, roles: np.ndarray) -> Arrays:

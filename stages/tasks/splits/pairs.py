@@ -15,7 +15,8 @@ from ...io.times import time_column, unix_unit
 from ...settings.task import SplitSettings
 from ...settings.times import DAY, SECOND
 from ...storage.artifact import Arrays, add_prefix
-from ...storage.splits import NodeRanges, SplitMetadata
+from ...storage.splits import EdgeEncoders, NodeRanges, SplitMetadata
+from .encoders import refit_edge_features
 
 TIES_HINT = (
     " Edges with the same timestamp stay together, so the `time` may be too coarse. Without it, "
@@ -71,6 +72,7 @@ class PairSplit:
     ) -> None:
         self._graph = graph
         self._split = split
+        self.encoders: list[EdgeEncoders] = []
         names = predicted_relations(graph, name)
         self.name = names[0]
         self.relation = graph.relations[self.name]
@@ -114,20 +116,31 @@ class PairSplit:
                 )
         return roles
 
-    def hidden(self, roles: np.ndarray) -> tuple[np.ndarray, float | None]:
-        """Return the sorted keys of the held-out pairs, and the start of any held-out period."""
+    def view(self, draw: int, name: str, roles: np.ndarray, with_features: bool = False) -> Arrays:
+        """Return the arrays of a draw's training view, whose rows its `encoders` are fitted on.
+
+        Parallel edges are merged after the masking. `with_features` adds those of the examples.
+        """
         is_held_out = roles > Role.TRAIN
         pairs = np.unique(pair_keys(self.pairs[is_held_out], ordered=False))
-        return pairs, None if self.times is None else self.times[is_held_out].min()
+        start = None if self.times is None else self.times[is_held_out].min()
 
-    def view(self, name: str, roles: np.ndarray) -> Arrays:
-        """Return the arrays of the training view. Parallel edges are merged after the masking."""
-        pairs, start = self.hidden(roles)
-        relations = self._graph.message_relations.values()
+        def is_visible(rows: Events) -> np.ndarray:
+            if start is None or rows.times is None:
+                return ~isin_sorted(pair_keys(rows.pairs(), ordered=False), pairs)
+            return rows.times < start
+
+        graph, arrays, encoders = refit_edge_features(
+            self._graph, draw, is_visible, self._graph.relations
+        )
+        self.encoders.append(encoders)
+        if with_features and (features := sorted_events(graph, self.name).features) is not None:
+            arrays[f"examples/{draw}/features"] = features
+        relations = graph.message_relations.values()
         visible = [visible_edges(relation, pairs, start) for relation in relations]
-        mask, values = _edge_mask(self.edges, union_of(visible))
+        mask, values = _edge_mask(all_edges(graph) if encoders else self.edges, union_of(visible))
         masks = {"nodes": np.ones(self.edges.n_nodes, bool), "edges": mask}
-        arrays = add_prefix(f"views/{name}", masks | values)
+        arrays |= add_prefix(f"views/{name}", masks | values)
         # A pair may be visible in one relation and held out in another.
         for number, relation in enumerate(relations if len(visible) > 1 else ()):
             mask, values = _edge_mask(relation.edges, visible[number])
@@ -135,10 +148,12 @@ class PairSplit:
         return arrays
 
     def metadata(self, roles: np.ndarray) -> SplitMetadata:
+        """Return the metadata of the first draw's roles, with the encoders of the views so far."""
         relation = self.relation
         return SplitMetadata(
             name="random" if self.times is None else "by time",
             relation=self.name,
+            refitted_edges=self.encoders,
             ends=endpoint_ranges(self._graph, relation),
             symmetric=relation.symmetric,
             sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),

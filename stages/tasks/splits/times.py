@@ -14,7 +14,7 @@ from ...io.times import format_time, time_column
 from ...settings.task import SplitSettings
 from ...storage.artifact import Arrays
 from ...storage.splits import SplitMetadata
-from .nodes import refit_features
+from .encoders import refit_features
 from .pairs import format_periods
 
 # If a split column has no validation rows, this latest fraction of its training rows is used.
