@@ -43,7 +43,7 @@ def test_data_frames_give_the_artifact_of_their_files(tables):
     nodes, edges = tables
     expected = digest_of(read(nodes, edges, edge_keys=ONE_WAY))
     for frame in (nodes, nodes.set_index("id")):
-        assert digest_of(saved(edges, frame, label="label", **ONE_WAY).without_cells()) == expected
+        assert digest_of(saved(edges, frame, label="label", **ONE_WAY)) == expected
 
 
 def test_networkx_and_scipy_give_the_same_graph(tables):

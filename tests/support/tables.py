@@ -53,7 +53,7 @@ def content_of(graph):
 
 
 def digest_of(graph):
-    write_graph("digested.h5", graph, {})
+    write_graph("digested.h5", graph.without_cells(), {})  # raw cells name their file
     return Artifact("digested.h5").digest
 
 
