@@ -321,9 +321,14 @@ class Model:
         with self._serving() as predictor, predictor.threads_for(new, queries):
             table = predictor.recommend(request.users, request.items, request.k, new, request.show)
         endpoints = {"item": "target"}
-        if predictor.task.ranks == "links" or not (request.items or new.nodes):
+        # The lists are for the ids that are asked for, or else for those in the tables.
+        if request.users or request.items:
+            has_users, has_items = bool(request.users), bool(request.items)
+        else:
+            has_users, has_items = bool(new.edges), bool(new.nodes)
+        if predictor.task.ranks == "links" or not has_items:
             endpoints["id"] = "source"
-        elif not (request.users or new.edges):
+        elif not has_users:
             endpoints["id"] = "target"
         types = {name: self._types[end] for name, end in endpoints.items() if end in self._types}
         given = _id_columns(users, items) + inputs.key_columns(key_names(self._stored.graph, new))

@@ -102,8 +102,8 @@ class TestItemLists:
             users = model.recommend([1, 3, 4, 500, 501, 503], k=30, **tables)
             return pd.concat(
                 [
-                    users.astype({"id": str}),
-                    model.recommend(items=[2, 900], **tables).astype({"id": str}),
+                    users,
+                    model.recommend(items=[2, 900], **tables),
                 ]
             )
 
@@ -128,7 +128,7 @@ class TestItemLists:
     def test_an_empty_frame_is_no_new_rows(self, auto):
         expected = auto.recommend([3])
         lists = auto.recommend([3], nodes=NEW_FILMS[:0], edges=LATER[:0])
-        assert_same_lists(lists.astype({"id": int}), expected)
+        assert_same_lists(lists, expected)
         assert_same_lists(auto.update(NEW_FILMS[:0], LATER[:0]).recommend([3]), expected)
         assert list(auto.recommend(edges=LATER[:0])) == list(expected)
         assert auto.recommend(edges=LATER[:0]).empty
