@@ -64,7 +64,7 @@ class ListPredictor(StaticPredictor):
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
         training_graph = stored.interactions and stored.interactions.training_graph
         super().__init__(replace(stored, graph=training_graph or stored.graph), device)
-        self._stored = stored
+        self.stored = stored
         self.graph = stored.graph
         self._recommender = recommender = ItemRecommender(self.restored)
         self._users, self._items = (self.graph.node_types[name] for name in recommender.types)
@@ -138,7 +138,7 @@ class ListPredictor(StaticPredictor):
             mixtures=_with_rows(request.scorer.mixtures, n_added),
             training_graph=self.restored.graph,
         )
-        return replace(self._stored, graph=graph, interactions=interactions)
+        return replace(self.stored, graph=graph, interactions=interactions)
 
     def _histories(self, users: np.ndarray, new: Events) -> Events:
         """Return the stored and the new rows of sorted users, whose positions are the sources."""
@@ -159,7 +159,7 @@ class ListPredictor(StaticPredictor):
     def _new_rows(self, dataset: Dataset, base_ids: Mapping[str, pa.Array]) -> NewRows:
         scorer, catalogue = self._recommender.scorer, self._items
         relations = predicted_relations(
-            self.graph, self._stored.metadata.task.settings.get("relation")
+            self.graph, self.stored.metadata.task.settings.get("relation")
         )
         nodes, rows = read_interactions(self.graph, relations, dataset, base_ids)
         users, items = (nodes[name] for name in self._recommender.types)

@@ -79,6 +79,7 @@ class Predictor(ABC):
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
         self.device = device
         self.restored = RestoredModel(stored, device)
+        self.stored = stored
         self.graph = stored.graph
         self.task = capabilities(stored.metadata.task.name)
 
@@ -156,7 +157,7 @@ class Predictor(ABC):
 
     def update(self, new: NewTables) -> StoredModel:
         """Return the `updated` model, or this one if the tables have no rows."""
-        return self.restored.model if new.is_empty else self.updated(new)
+        return self.stored if new.is_empty else self.updated(new)
 
     def _empty_outputs(self) -> RawOutputs | None:
         """Return outputs for no rows, or None if the model predicts without any being listed."""

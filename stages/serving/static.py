@@ -104,8 +104,6 @@ class StaticPredictor(Predictor):
                 "the study's tables, and run it again."
             )
         dataset = read_static_dataset(self.graph, new, self.restored.reads_edge_features)
-        if not self.graph.collection:  # an empty table adds no rows
-            dataset = replace(dataset, nodes=[data for data in dataset.nodes if len(data.table)])
         return self._with_graph_table(dataset, new)
 
     def _with_graph_table(self, dataset: Dataset, new: NewTables) -> Dataset:

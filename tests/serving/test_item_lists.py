@@ -109,7 +109,7 @@ class TestItemLists:
 
         before = auto.recommend([3])
         expected = answers(auto, nodes=NEW_FILMS, edges=LATER)
-        assert "g1" in expected.query("item == 900 and id == '1'").genre.tolist()
+        assert "g1" in expected.query("item == 900 and id == 1").genre.tolist()
         assert 777 not in set(expected["item"])
         updated = auto.update(NEW_FILMS, LATER)
         updated.update(NEW_FILMS, LATER).save(tmp_path / "model.h5")
@@ -130,6 +130,10 @@ class TestItemLists:
         lists = auto.recommend([3], nodes=NEW_FILMS[:0], edges=LATER[:0])
         assert_same_lists(lists, expected)
         assert_same_lists(auto.update(NEW_FILMS[:0], LATER[:0]).recommend([3]), expected)
+        updated = auto.update(edges=LATER)
+        assert_same_lists(
+            updated.update(edges=LATER[:0]).recommend([500]), updated.recommend([500])
+        )
         assert list(auto.recommend(edges=LATER[:0])) == list(expected)
         assert auto.recommend(edges=LATER[:0]).empty
 
