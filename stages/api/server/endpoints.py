@@ -176,6 +176,8 @@ def _json_object(body: bytes) -> dict[str, Any]:
 
 def _by_name(argument: str, tables: Any) -> list[tuple[str | None, Any]]:
     is_named = isinstance(tables, dict) and argument in NAMED_TABLES
+    if is_named and "" in tables:
+        raise GraphmillError(f"A table of `{argument}` has an empty name.")
     return list(tables.items()) if is_named else [(None, tables)]
 
 
