@@ -74,7 +74,7 @@ def test_a_new_file_is_served_without_a_failed_request(files, install):
     first, second = files
     install(first)
     stop = threading.Event()
-    with serving("model.h5") as client, ThreadPoolExecutor(3) as pool:
+    with serving("model.h5", threads=2) as client, ThreadPoolExecutor(3) as pool:
 
         def ask():
             return client.post("/predict", REQUEST)["predictions"]

@@ -9,6 +9,6 @@ class ServerSettings:
 
     max_bytes: int = 2**25
     max_rows: int = 100_000
-    threads: int = 2
+    threads: int = 1
     device: str = "cpu"
     token: bytes | None = field(default=None, repr=False)
