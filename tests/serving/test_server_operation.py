@@ -18,6 +18,7 @@ from support.pages import Page
 from support.processes import wait_for
 from support.servers import JSON, serve_command, serving
 from support.studies import ROOT
+from support.studies import command as run_program
 from support.tables import shop
 
 import graphmill
@@ -203,6 +204,15 @@ def test_a_port_in_use_and_a_missing_extra_are_one_line_each(monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     (line,) = command("serve", "model.h5", succeeds=False).splitlines()
     assert "pip install 'graphmill[serve]'" in line
+
+
+def test_a_damaged_file_stops_the_start_of_several_workers():
+    Path("model.h5").write_text("junk")
+    output = run_program(
+        "graphmill", "serve", "model.h5", "--port=0", "--workers=2", succeeds=False
+    )
+    (line,) = output.splitlines()
+    assert "model.h5 is missing, damaged" in line
 
 
 def test_the_openapi_page_needs_no_other_host(files):

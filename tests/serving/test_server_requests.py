@@ -17,6 +17,7 @@ from support.studies import ROOT
 from support.tables import shop
 
 import graphmill
+from graphmill.data.new_tables import ReadOptions
 from graphmill.serving.predictor import Query
 
 pytestmark = pytest.mark.slow
@@ -109,6 +110,7 @@ REQUESTS = [
     ),
     ("linked", "predict", {"nodes": SHOP}, [900, 200]),
     ("edge", "predict", {"pairs": [{"source": "n9", "target": "n2", "amount": 2.5}]}, None),
+    ("edge", "explain", {"pairs": [{"source": "n9", "target": "n2", "amount": 2.5}], "k": 2}, None),
     ("link", "predict", {"pairs": [{"source": "n9", "target": f"n{i}"} for i in (5, 2)]}, None),
     ("link", "recommend", {"items": ["n9", "n2"], "k": 3}, ["n9", "n2"]),
     ("recommend", "recommend", {"users": ["R002", "R001"], "k": 3}, ["R002", "R001"]),
@@ -126,6 +128,7 @@ REQUESTS = [
         },
         [9, 3],
     ),
+    ("graph", "explain", {"ids": ["M002", "M001"], "k": 2}, ["M002", "M001"]),
     ("forecast", "predict", {"nodes": SHOP, "at": "2024-12-24"}, [900, 200]),
     ("forecast", "explain", {"ids": ["7", 2], "k": 1}, ["7", 2]),
 ]
@@ -202,6 +205,7 @@ def test_every_option_of_a_prediction_is_a_key(clients):
     operation = clients["link"].get("/openapi.json")["paths"]["/predict"]["post"]
     keys = operation["requestBody"]["content"]["application/json"]["schema"]["properties"].keys()
     arguments = inspect.signature(graphmill.Model.predict).parameters.keys()
+    arguments |= ReadOptions.model_fields.keys() - {"encoding", "quotes", "sheet", "edge_sheet"}
     assert keys >= {*Query._fields, *arguments} - {"self", "keys", "graphs", "feature_file"}
 
 
@@ -281,7 +285,6 @@ def test_bodies_that_are_no_request(clients):
         assert "not valid JSON" in post("/predict", body, 400)
     assert "JSON object" in post("/predict", [], 422)
     assert "`nodes`" in post("/predict", {}, 422)
-    assert "`ids` is missing" in post("/explain", {}, 422)
     assert "`k`" in post("/explain", {"ids": ["n1"], "k": 10**12}, 422)
     assert "task 'node'" in post("/recommend", {"users": ["n1"]}, 422)
 

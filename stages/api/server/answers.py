@@ -27,9 +27,8 @@ class SentIds(NamedTuple):
 
 def answer_rows(table: pa.Table, call: Call, layout: Layout) -> list[dict[str, Any]]:
     rows = table.to_pylist()
-    has_ids = any(call.arguments.get(name) for name in ID_LISTS)
     for sent in call.tables:
-        if sent.layout.echoes and len(sent.table) == len(rows) and not has_ids:
+        if call.is_row_wise and sent.layout.echoes and len(sent.table) == len(rows):
             for name, key in sent.layout.echoes.items():
                 for row, value in zip(rows, _values(sent, key) or [], strict=False):
                     row[name] = value

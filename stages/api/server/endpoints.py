@@ -44,10 +44,14 @@ class MalformedError(GraphmillError):
 
 @dataclass(frozen=True)
 class Call:
-    """A checked request: the method's `arguments`, and its `tables` as they were sent."""
+    """A checked request: the method's `arguments`, and its `tables` as they were sent.
+
+    `is_row_wise` says that the answer may have one row for each row of a table, in its order.
+    """
 
     arguments: dict[str, Any]
     tables: list[Rows]
+    is_row_wise: bool
 
 
 @dataclass(frozen=True)
@@ -80,8 +84,7 @@ class Endpoint:
                     k: (f.annotation, None) for k, f in read_options if k not in FILE_OPTIONS
                 }
             elif name not in (*TABLES, MATRICES):
-                default = ... if parameter.default is parameter.empty else parameter.default
-                fields[name] = JSON_FORMS.get(name, parameter.annotation), default
+                fields[name] = JSON_FORMS.get(name, parameter.annotation), parameter.default
         config = ConfigDict(strict=True, allow_inf_nan=False)
         return create_model(self.name, __config__=config, **fields)
 
@@ -117,7 +120,8 @@ class Endpoint:
         if matrices is not None:
             names = [name for argument, name, _ in sent if argument == "nodes"]
             request[MATRICES] = _matrices(matrices, names)
-        return Call(request, tables)
+        has_ids = any(request.get(name) for name in ID_LISTS)
+        return Call(request, tables, is_row_wise=not has_ids and "k" not in self.keys)
 
     def _check_size(self, options: dict[str, Any], tables: list[Any], max_rows: int) -> None:
         n_rows = sum(len(rows) for rows in tables if isinstance(rows, list))
@@ -196,8 +200,6 @@ def _option_message(error: ValidationError) -> str:
     errors = error.errors()
     first = errors[0]
     key, *inner = first["loc"]
-    if first["type"] == "missing":
-        return f"The key `{key}` is missing."
     item = "".join(f", item {index + 1}" for index in inner if isinstance(index, int))
     alternatives = (e["msg"] for e in errors if e["loc"][0] == key and e["input"] is first["input"])
     expected = dict.fromkeys(text.removeprefix("Input should be ") for text in alternatives)

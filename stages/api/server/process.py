@@ -16,6 +16,7 @@ from uvicorn.supervisors import Multiprocess
 
 from ...errors import GraphmillError, user_message
 from ...logs import get_logger
+from ...storage.artifact import Artifact
 from .settings import ServerSettings
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 # The time that running requests get to finish after SIGTERM.
 SHUTDOWN_SECONDS = 30
 # uvicorn kills a worker that is silent for this long. Importing torch can take many seconds.
-WORKER_SECONDS = 120
+WORKER_SECONDS = 30
 
 log = get_logger(__name__)
 
@@ -53,6 +54,7 @@ def run_server(model: Path, host: str, port: int, workers: int, settings: Server
         if workers == 1:
             uvicorn.Server(config).run([listener])
             return
+        Artifact(model, "model")  # A bad file is one error, and not one from each worker.
         supervisor = Multiprocess(config, [listener])
         supervisor.run()
         if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
@@ -89,7 +91,8 @@ def _start_worker(model: Path, url: str, settings: ServerSettings) -> "FastAPI":
     try:
         file = ModelFile(model, settings.device)
     except (GraphmillError, OSError, MemoryError) as error:
-        print(f"Error: {user_message(error)}", file=sys.stderr)
-        sys.exit(STARTUP_FAILURE)
+        print(f"Error: {user_message(error)}", file=sys.stderr, flush=True)
+        # The supervisor takes a worker that exits slowly for a hung one, and starts another.
+        os._exit(STARTUP_FAILURE)
     log.info("Serving %s at %s. Its OpenAPI page is %s/docs.", model, url, url)
     return build_app(file, settings)
