@@ -19,13 +19,13 @@ from ...storage.artifact import read_digest
 from ...storage.models import read_model
 from ...training.devices import release_memory
 from ..frames import ARROW
-from ..model import ARGUMENTS, Model
+from ..model import Model
 from .answers import answer_rows
 from .endpoints import ENDPOINTS, Endpoint
 from .layout import layout_of
 
 POLL_SECONDS = 0.25
-KEYS = {*ARGUMENTS}.union(*(endpoint.keys for endpoint in ENDPOINTS))
+KEYS = {key for endpoint in ENDPOINTS for key in endpoint.keys}
 
 log = get_logger(__name__)
 
