@@ -120,7 +120,8 @@ class Inputs:
             table[name]
             for table in tables
             for name in table.names
-            if normalise_name(name) in keys or (len(table.named) == 2 and name in table.named)
+            if normalise_name(name) in keys
+            or (name != UNNAMED and len({*table.names} - {UNNAMED}) == 2)
         )
         return [column for column in columns if column.is_scalar]
 

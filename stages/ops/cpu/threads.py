@@ -53,8 +53,10 @@ class ParallelKernel:
         n_threads = _request_threads.get()
         if n_threads is None:
             return self._compile(not _pool_is_lost)(*arguments)
+        if n_threads == 1:
+            return self._compile(False)(*arguments)
         size = next(a.size for a in reversed(arguments) if isinstance(a, np.ndarray))
-        if size < self._min_size or n_threads == 1 or _pool_is_lost or not _pool_is_thread_safe():
+        if size < self._min_size or _pool_is_lost or not _pool_is_thread_safe():
             return self._compile(False)(*arguments)
         previous = numba.get_num_threads()  # numba keeps this count for each thread
         numba.set_num_threads(n_threads)
