@@ -1,12 +1,14 @@
 """The commands that apply a saved model. Each imports what it needs, so that all start quickly."""
 
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..errors import GraphmillError
+from ..runner.launch import frozen_objects
 from . import flags
 from .flags import flag, messages_with_flags
 
@@ -63,6 +65,7 @@ def predict(
     ] = False,
 ) -> None:
     """Apply a saved model to new tables. They are parsed like its training tables, by default."""
+    _import_predictors()
     from ..io.writing import write_csv, write_parquet
     from ..serving.predictor import Query
     from .predict import check_output
@@ -108,6 +111,12 @@ def update(
         predictor, new = load_request(model, context)
         write_model(out or model, predictor.update(new))
         print(f"Wrote {out or model}.", file=sys.stderr)
+
+
+def _import_predictors() -> None:
+    """Import torch and the predictors with the garbage collector off, which is much faster."""
+    with frozen_objects():
+        import_module("graphmill.serving.loading")
 
 
 def load_predictor(model: Path, context: typer.Context) -> "Predictor":
@@ -161,6 +170,7 @@ def recommend(
     device: flags.Device = None,
 ) -> None:
     """Print recommendations as CSV: for --user and --item, or else for the new tables' ids."""
+    _import_predictors()
     from ..io.writing import stream_csv
 
     with messages_with_flags(context):
@@ -186,6 +196,7 @@ def explain(
     device: flags.Device = None,
 ) -> None:
     """Print the columns, neighbours and tables that contribute most to a prediction, as CSV."""
+    _import_predictors()
     from ..data.new_tables import NewTables
     from ..io.writing import stream_csv
 
