@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 CONDA_FORGE := micromamba create --yes --override-channels --channel conda-forge python=3.11
 
-.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-leakage bench-pinsage bench-scale bench-start check-gpu lint format docs results lock
+.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-leakage bench-pinsage bench-scale bench-serve bench-start check-gpu lint format docs results lock
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --cores all --config study=demo
@@ -60,6 +60,12 @@ bench-leakage: $(INSTALLED)
 bench-scale: $(INSTALLED)
 	$(BIN)/graphmill run scale --resources mem_mb=1000
 	$(BIN)/python benchmarks/scale.py
+
+bench-serve: $(INSTALLED)
+	$(BIN)/python benchmarks/serve/run.py
+	$(BIN)/python benchmarks/accuracy/new_nodes.py
+	$(BIN)/python benchmarks/serve/calibration.py
+	$(BIN)/python benchmarks/serve/drift.py
 
 bench-start: $(INSTALLED)
 	$(BIN)/python benchmarks/warm_start.py

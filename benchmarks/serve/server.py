@@ -3,7 +3,6 @@
 The clients are threads of this process, and share the machine with the server.
 """
 
-import argparse
 import http.client
 import json
 import re
@@ -19,16 +18,16 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import nodes
 import numpy as np
 import psutil
 import pyarrow as pa
+from timing import WORK
 
 import graphmill
 from graphmill.storage.artifact import read_digest
 
-WORK = Path("data/bench-serve")
 N_NODES = 5_000
-N_CLASSES = 4
 N_CLIENTS = 8
 N_DISTINCT_REQUESTS = 200
 WARM_UP_SECONDS = 2
@@ -43,31 +42,13 @@ class Reply(NamedTuple):
     body: bytes
 
 
-def people(ids: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-    """Generate noisy features of each id's class."""
-    classes = ids % N_CLASSES
-    regions = np.where(rng.random(len(ids)) < 0.3, classes, rng.integers(8, size=len(ids)))
-    numbers = {f"x{c}": (rng.normal(classes == c, 1.5)).round(3) for c in range(N_CLASSES)}
-    return {"id": ids, "region": [f"region {region}" for region in regions], **numbers}
-
-
-def links(ids: np.ndarray, degree: int, rng: np.random.Generator) -> dict[str, Any]:
-    """Link each id to stored nodes, of its own class in most cases."""
-    sources = np.repeat(ids, degree)
-    targets = rng.integers(N_NODES, size=len(sources))
-    alike = targets - targets % N_CLASSES + sources % N_CLASSES
-    return {"source": sources, "target": np.where(rng.random(len(sources)) < 0.5, alike, targets)}
-
-
-def trained(seed: int) -> Path:
-    """Return the file of the default model for a seed, which is trained on the first call."""
-    path = WORK / f"server-{seed}.h5"
-    if not path.exists():
-        rng, ids = np.random.default_rng(0), np.arange(N_NODES)
-        nodes = people(ids, rng) | {"segment": [f"class {id % N_CLASSES}" for id in ids]}
-        tables = pa.table(nodes), pa.table(links(ids, 5, rng))
-        graphmill.fit(*tables, label="segment", seed=seed, progress=False).save(path)
-    return path
+def model_files() -> tuple[Path, Path]:
+    """Return the default model's file, and that of the same model after an update."""
+    old, new = nodes.model_path(N_NODES), WORK / "server-updated.h5"
+    added = nodes.customers(N_NODES // 10, 2 * N_NODES).drop(columns="label")
+    sources = 2 * N_NODES + np.arange(len(added)).repeat(nodes.EDGES_PER_NODE)
+    graphmill.load(old).update(added, nodes.links(sources, N_NODES)).save(new)
+    return old, new
 
 
 @contextmanager
@@ -128,12 +109,9 @@ def python_answers(path: Path, requests: list[dict[str, pa.Table]]) -> tuple[lis
 
 
 def measure(seconds: float, workers: int, threads: int | None) -> dict[str, Any]:
-    old, new = trained(0), trained(1)
-    rng = np.random.default_rng(1)
-    requests = [
-        {"nodes": pa.table(people(id, rng)), "edges": pa.table(links(id, 3, rng))}
-        for id in N_NODES + np.arange(N_DISTINCT_REQUESTS)[:, None]
-    ]
+    old, new = model_files()
+    frames = (nodes.request(1, N_NODES, seed) for seed in range(N_DISTINCT_REQUESTS))
+    requests = [{"nodes": pa.table(rows), "edges": pa.table(edges)} for rows, edges in frames]
     bodies = [json.dumps({k: t.to_pylist() for k, t in r.items()}).encode() for r in requests]
     expected = {}
     for path in (old, new):
@@ -182,15 +160,3 @@ def measure(seconds: float, workers: int, threads: int | None) -> dict[str, Any]
 def rows(seconds: float = 60) -> list[dict[str, Any]]:
     """Measure the default server, and one with two workers."""
     return [measure(seconds, workers, None) for workers in (1, 2)]
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--workers", type=int, help="Measure only this number of workers.")
-    parser.add_argument("--threads", type=int)
-    arguments = parser.parse_args()
-    if arguments.workers or arguments.threads:
-        print(measure(arguments.seconds, arguments.workers or 1, arguments.threads))
-    else:
-        print(*rows(arguments.seconds), sep="\n")

@@ -1,75 +1,42 @@
 """`graphmill.Model`: a fitted model, as a Python program holds it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from pydantic import BeforeValidator, PositiveInt
 
 from ..data.examples import identifying_keys
-from ..data.new_tables import NewTable, NewTables, ReadOptions
-from ..errors import GraphmillError, unknown
+from ..errors import GraphmillError
 from ..graph.database import Database
-from ..graph.record import Graph
 from ..io.arrays import TEXT
 from ..io.atomic import replacing
-from ..io.table import Column
-from ..io.typed import source_type, table_from_columns
+from ..io.typed import source_type
 from ..serving.calls import call_context
-from ..serving.empty_tables import key_names, without_empty_tables
+from ..serving.empty_tables import key_names
 from ..serving.loading import build_predictor
 from ..serving.predictor import Predictor, Query
 from ..settings.method import Device
-from ..settings.strict import Strict, parse_settings
-from ..settings.task import Level
+from ..settings.strict import parse_settings
 from ..storage.models import Results, StoredModel, read_model, write_model
-from .answers import ListedRows, in_order_of, with_callers_ids, with_types
+from .answers import in_order_of, with_callers_ids, with_types
+from .arguments import (
+    ARGUMENTS,
+    OneOrMoreTables,
+    Request,
+    as_text,
+    id_columns,
+    listed_rows,
+    new_tables,
+    read_options,
+)
 from .frames import ARROW, Inputs, TableLike, absolute, as_frame, index_of_frame, library_of
-from .graph_objects import ONE_NODE_TYPE, graph_tables, heterogeneous_schema, is_heterogeneous
 from .setting_names import argument_formatter, translating_errors
 
 if TYPE_CHECKING:
     from .evaluation import Evaluation
-
-# One table, a list of them, or a dict of them by type.
-OneOrMoreTables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
-ARGUMENTS = (
-    *ReadOptions.model_fields,
-    "nodes",
-    "edges",
-    "pairs",
-    "graphs",
-    "label",
-    "against",
-    "device",
-    *Query._fields,
-)
-
-
-def _as_texts(values: Any) -> list[str]:
-    is_flat = isinstance(values, Iterable) and len(getattr(values, "shape", [0])) == 1
-    if values is not None and (not is_flat or isinstance(values, str | bytes)):
-        raise ValueError(f"give a list, and not {type(values).__name__}")
-    return [] if values is None else list(map(str, values))
-
-
-Texts = Annotated[list[str], BeforeValidator(_as_texts)]
-
-
-class Request(Strict):
-    """The arguments of a model's methods that are not tables."""
-
-    ids: Texts = []
-    users: Texts = []
-    items: Texts = []
-    show: Texts = []
-    k: PositiveInt = 10
-    join: bool | None = None
-    coverage: float | None = None
-    label: str | None = None
 
 
 class Model:
@@ -139,11 +106,11 @@ class Model:
         """
         request = parse_settings(Request, {"ids": ids, "k": k})
         inputs = Inputs()
-        new = _new_tables(self._stored.graph, inputs, None, None, pairs)
+        new = new_tables(self._stored.graph, inputs, None, None, pairs)
         with self._serving() as predictor, predictor.threads_for(new, request.ids):
-            table = predictor.explain(request.ids, request.k, _as_text(at), new)
+            table = predictor.explain(request.ids, request.k, as_text(at), new)
         names = list(predictor.subject_columns)
-        given = [*_id_columns(ids), *inputs.key_columns(key_names(self._stored.graph, new))]
+        given = [*id_columns(ids), *inputs.key_columns(key_names(self._stored.graph, new))]
         types = {name: kind for name, kind in self._types.items() if name in names}
         table = with_callers_ids(table, names, given, types)
         return as_frame(table, inputs.library or library_of(ids) or self._library)
@@ -190,16 +157,16 @@ class Model:
             >>> model.predict(new_nodes, new_edges)["prediction"]
         """
         request = parse_settings(Request, {"ids": ids, "join": join, "coverage": coverage})
-        query = Query(request.ids, request.join, _as_text(at), request.coverage)
+        query = Query(request.ids, request.join, as_text(at), request.coverage)
         inputs = Inputs()
-        new = _new_tables(
+        new = new_tables(
             self._stored.graph,
             inputs,
             nodes,
             edges,
             pairs,
             feature_file,
-            _read_options(keys),
+            read_options(keys),
             graphs,
         )
         with self._serving() as predictor, predictor.threads_for(new, query.ids):
@@ -207,7 +174,7 @@ class Model:
         index = index_of_frame(pairs)
         if request.ids:
             index = index_of_frame(ids)
-        elif listed := self._listed_rows(inputs, new):
+        elif listed := listed_rows(self._stored.graph, predictor.task.level, inputs, new):
             table, index = in_order_of(table, listed)
         elif pairs is None:
             paths = {table.type: table.path for table in new.nodes}
@@ -216,7 +183,7 @@ class Model:
         names = ["id", "source", "target"]
         if isinstance(graph := self._stored.graph, Database):
             names += identifying_keys(graph).keys() - names
-        given = [*_id_columns(ids), *inputs.key_columns(key_names(graph, new))]
+        given = [*id_columns(ids), *inputs.key_columns(key_names(graph, new))]
         table = with_callers_ids(table, names, given, self._types)
         return as_frame(table, inputs.library or library_of(ids) or self._library, index)
 
@@ -235,8 +202,8 @@ class Model:
         Example:
             >>> model.update(new_nodes, new_edges).save("model.h5")
         """
-        options = _read_options(keys)
-        new = _new_tables(self._stored.graph, Inputs(), nodes, edges, None, feature_file, options)
+        options = read_options(keys)
+        new = new_tables(self._stored.graph, Inputs(), nodes, edges, None, feature_file, options)
         with self._serving() as predictor:
             return Model(predictor.update(new), self._device)
 
@@ -279,11 +246,11 @@ class Model:
         request = parse_settings(Request, arguments)
         if not (against is None or isinstance(against, Model)):
             against = load(absolute(against, "against"))
-        inputs, options = Inputs(), _read_options(keys)
-        new = _new_tables(
+        inputs, options = Inputs(), read_options(keys)
+        new = new_tables(
             self._stored.graph, inputs, nodes, edges, pairs, feature_file, options, graphs
         )
-        query = Query(request.ids, request.join, _as_text(at), request.coverage)
+        query = Query(request.ids, request.join, as_text(at), request.coverage)
         with self._serving() as predictor:
             other = against._predictor if against else None
             result = evaluate(predictor, new, query, request.label, other)
@@ -316,7 +283,7 @@ class Model:
         show = [show] if isinstance(show, str) else show
         request = parse_settings(Request, {"users": users, "items": items, "k": k, "show": show})
         inputs = Inputs()
-        new = _new_tables(self._stored.graph, inputs, nodes, edges)
+        new = new_tables(self._stored.graph, inputs, nodes, edges)
         queries = request.users + request.items
         with self._serving() as predictor, predictor.threads_for(new, queries):
             table = predictor.recommend(request.users, request.items, request.k, new, request.show)
@@ -331,7 +298,7 @@ class Model:
         elif not has_users:
             endpoints["id"] = "target"
         types = {name: self._types[end] for name, end in endpoints.items() if end in self._types}
-        given = _id_columns(users, items) + inputs.key_columns(key_names(self._stored.graph, new))
+        given = id_columns(users, items) + inputs.key_columns(key_names(self._stored.graph, new))
         # Text is the type of all ids in a model that was trained on files.
         is_untyped = self._library == ARROW and types.get("item", TEXT) in (TEXT, pa.string())
         if given and is_untyped and source_type(given[0]) in self._possible_item_types:
@@ -400,21 +367,6 @@ class Model:
         dtypes = (pa.int32(), pa.int64(), pa.uuid())
         return [t for t in dtypes if with_types(pa.table({"id": ids}), {"id": t})["id"].type == t]
 
-    def _listed_rows(self, inputs: Inputs, new: NewTables) -> list[ListedRows]:
-        """Return the frames that list the nodes or the graphs to predict for."""
-        graph = self._stored.graph
-        tables = []
-        if graph.collection and new.graphs:
-            settings = graph.collection.graphs.encoding.table
-            tables = [(NewTable(new.graphs), settings.id if settings else None)]
-        elif self._predictor.task.level is Level.NODE and not graph.collection:
-            tables = [(table, _id_column(graph, table.type, new.options)) for table in new.nodes]
-        return [
-            ListedRows(column, table.type, inputs.indexes.get(table.path))
-            for table, name in tables
-            if (column := inputs.column(table.path, name))
-        ]
-
 
 def load(path: str | Path, device: Device = "cpu") -> Model:
     """Open a model that `Model.save` or `graphmill run` wrote, and prepare it for predicting.
@@ -429,82 +381,3 @@ def load(path: str | Path, device: Device = "cpu") -> Model:
     model = Model(read_model(absolute(path)), device)
     with model._serving():
         return model
-
-
-def _new_tables(
-    graph: Graph,
-    inputs: Inputs,
-    nodes: OneOrMoreTables,
-    edges: OneOrMoreTables,
-    pairs: TableLike = None,
-    matrices: Any = (),
-    options: ReadOptions | None = None,
-    graphs: TableLike = None,
-) -> NewTables:
-    """Add the caller's tables to the inputs, and describe them for the predictor."""
-    matrices = [inputs.add_matrix(matrix, "feature_file") for matrix in _as_list(matrices)]
-    options = options or ReadOptions()
-    graphs = None if graphs is None else inputs.add_table(graphs, "graphs")
-    if graph.collection and hasattr(nodes, "edge_index") and not hasattr(nodes, "index_select"):
-        nodes = [nodes]  # a single PyG `Data`
-    if edges is None and is_heterogeneous(nodes):
-        schema = heterogeneous_schema(nodes, inputs)
-        node_tables = [NewTable(table.path, table.type) for table in schema.nodes]
-        edge_tables = [NewTable(table.path, table.type) for table in schema.edges]
-        matrices = [table.feature_file for table in schema.nodes if table.feature_file]
-    elif edges is None and (converted := graph_tables(nodes, _id_column(graph, None, options))):
-        if len(graph.node_types) > 1:
-            raise GraphmillError(ONE_NODE_TYPE)
-        node_tables = [NewTable(inputs.add_columns(converted.nodes or {}, "nodes"))]
-        edge_tables = [NewTable(inputs.add_columns(converted.edges, "edges"))]
-        matrices += [] if converted.matrix is None else [inputs.add_matrix(converted.matrix, "x")]
-        if converted.graphs and not graphs:
-            graphs = inputs.add_columns(converted.graphs, "graphs")
-    else:
-        node_tables = _add_tables(inputs, nodes, "nodes")
-        edge_tables = _add_tables(inputs, edges, "edges")
-    pairs = None if pairs is None else inputs.add_table(pairs, "pairs")
-    new = NewTables(node_tables, edge_tables, pairs, matrices, options, inputs.sources, graphs)
-    return without_empty_tables(new, graph)
-
-
-def _id_columns(*lists: Any) -> list[Column]:
-    """Convert the lists of ids that are not empty to columns, which have their types."""
-    given = (ids for ids in lists if ids is not None)
-    arrays = (ids if hasattr(ids, "take") else list(ids) for ids in given)
-    columns = (table_from_columns("", {"id": ids})["id"] for ids in arrays if len(ids))
-    # A whole float is an integer id that has passed through an array of floats.
-    return [c for c in columns if c.is_scalar and not pa.types.is_floating(c.values.type)]
-
-
-def _read_options(keys: dict[str, Any]) -> ReadOptions:
-    if extra := keys.keys() - ReadOptions.model_fields.keys():
-        raise GraphmillError(unknown("argument", min(extra), ReadOptions.model_fields))
-    return parse_settings(ReadOptions, keys)
-
-
-def _id_column(graph: Graph, node_type: str | None, options: ReadOptions) -> str:
-    """Return the name of a new node table's id column: the caller's, or the one in training."""
-    if options.id is not None:
-        return str(options.id)
-    types = graph.node_types.items()
-    tables = (nodes.encoding.table for name, nodes in types if node_type in (name, None))
-    return next((table.id for table in tables if table), "id")
-
-
-def _add_tables(inputs: Inputs, tables: OneOrMoreTables, name: str) -> list[NewTable]:
-    if isinstance(tables, Mapping):
-        return [NewTable(inputs.add_table(t, str(key)), str(key)) for key, t in tables.items()]
-    return [NewTable(inputs.add_table(table, name)) for table in _as_list(tables)]
-
-
-def _as_list(tables: OneOrMoreTables) -> Sequence[TableLike]:
-    if isinstance(tables, Mapping):
-        return list(tables.values())
-    if isinstance(tables, list | tuple):
-        return tables
-    return [] if tables is None else [tables]
-
-
-def _as_text(time: object) -> str | None:
-    return None if time is None else str(time)

@@ -2,25 +2,21 @@
 
 import subprocess
 import sys
-import time
-import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 
-import lightgbm
 import numpy as np
 import pandas as pd
+from timing import BATCH, WORK, Row, latency, loaded
 
 import graphmill
 
-WORK = Path("data/bench-serve")
 SIZES = (5_000, 500_000)
 N_ITEMS = 10_000
 N_GENRES = 20
 ROWS_PER_USER = 10
 LINKS_PER_NODE = 4
 COMMUNITY = 50
-BATCH = 10_000
 N_CALLS = 100
 
 
@@ -104,67 +100,18 @@ def requests(
     }
 
 
-def seconds(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
-
-
-def lightgbm_seconds() -> float:
-    """Return the median time that LightGBM takes for one row of a pandas frame."""
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 20))).add_prefix("x")
-    model = lightgbm.LGBMRegressor(verbose=-1).fit(frame, frame.sum(axis=1))
-    row = frame[:1]
-    return float(np.median([seconds(lambda: model.predict(row)) for _ in range(N_CALLS)]))
-
-
-def start_seconds(code: str) -> float:
-    command = [sys.executable, "-c", code]
-    return min(seconds(lambda: subprocess.run(command, check=True)) for _ in range(3))
-
-
-def measure(task: str, size: int, torch_seconds: float) -> list[dict]:
-    path = trained(task, size)
+def measure(task: str, size: int) -> list[Row]:
     argument = "users" if task == "recommend" else "items"
-    start = start_seconds(
-        f"import graphmill; graphmill.load({str(path)!r}).recommend({argument}=[1])"
-    )
-    graphmill.load(path)  # so that the imports and the compiled kernels are not traced
-    tracemalloc.start()
-    model = graphmill.load(path)
-    n_bytes = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    members = [part["model"]["name"] for part in model._stored.metadata.estimator.get("parts", [])]
-
+    model, sizes = loaded(trained(task, size), f"recommend({argument}=[1])")
     rng = np.random.default_rng(1)
     singles = [requests(model, task, size, 1, rng) for _ in range(N_CALLS)]
     results = []
     for kind, batch in requests(model, task, size, BATCH, rng).items():
-        one = float(np.median([seconds(calls[kind]) for calls in singles]))
         n_rows = min(BATCH, size) if kind.startswith(("stored user", "stored node")) else BATCH
-        results.append(
-            {
-                "task": task,
-                "size": size,
-                "members": " ".join(members) or model._stored.metadata.model.name,
-                "request": kind,
-                "one_ms": 1e3 * one,
-                "times_lightgbm": one / lightgbm_seconds(),
-                "batch_ms_per_row": 1e3 * seconds(batch) / n_rows,
-                "memory_mb": n_bytes / 1e6,
-                "file_mb": path.stat().st_size / 1e6,
-                "start_s": start,
-                "times_torch_import": start / torch_seconds,
-            }
-        )
+        times = latency((calls[kind] for calls in singles), batch, n_rows)
+        results.append({"task": task, "size": size, "request": kind} | times | sizes)
     return results
 
 
-def rows() -> list[dict]:
-    """Measure each kind of request. The memory is all that `load` allocates and keeps."""
-    torch_seconds = start_seconds("import torch")
-    return [row for task in TASKS for size in SIZES for row in measure(task, size, torch_seconds)]
-
-
-if __name__ == "__main__":
-    print(pd.DataFrame(rows()).round(2).to_string(index=False))
+def rows() -> list[Row]:
+    return [row for task in TASKS for size in SIZES for row in measure(task, size)]
