@@ -13,9 +13,11 @@ import pyarrow as pa
 from scipy import sparse
 
 from ..encoders.base import FeatureMatrix
+from ..graph.overlay import take
 from ..graph.record import Link, Nodes
 from ..io.arrays import TEXT
 from ..io.precision import period_ends
+from ..io.table import Table
 from ..io.time_outliers import refuse_outliers
 from ..io.times import read_timestamps
 from ..logs import get_logger
@@ -32,13 +34,21 @@ ENTITY_EARLY_YEARS = 50
 log = get_logger(__name__)
 
 
-def with_blank_rows(nodes: Nodes, ids: pa.Array) -> Nodes:
-    """Append rows with empty cells, no label, no timestamp and null foreign keys."""
+def with_blank_rows(nodes: Nodes, ids: pa.Array, table: Table | None = None) -> Nodes:
+    """Append rows with empty cells, no label, no timestamp and null foreign keys.
+
+    If the `table` that will fill them has every column, their features are left at zero.
+    """
     if not len(ids):
         return nodes
     features: FeatureMatrix = np.empty((len(nodes) + len(ids), 0), np.float32)
     if nodes.features.shape[1]:
-        features = _stack_rows(nodes.features, blank_row(nodes.encoding)[np.zeros(len(ids), int)])
+        blank = np.zeros((1, nodes.features.shape[1]), np.float32)
+        if table is None or table.missing_columns(nodes.encoding.columns):
+            blank = blank_row(nodes.encoding)
+        if sparse.issparse(nodes.features):
+            blank = sparse.csr_array(blank)
+        features = _stack_rows(nodes.features, take(blank, np.zeros(len(ids), int)))
     no_label = np.nan if nodes.classes is None else -1
     labels = np.full((len(ids), *nodes.labels.shape[1:]), no_label, nodes.labels.dtype)
     times = nodes.times
@@ -63,7 +73,7 @@ def take_rows(nodes: Nodes, rows: np.ndarray) -> Nodes:
     return replace(
         nodes,
         ids=nodes.ids.take(rows),
-        features=nodes.features[rows],
+        features=take(nodes.features, rows),
         labels=nodes.labels[rows],
         splits={},
         times=None if nodes.times is None else nodes.times[rows],
@@ -106,7 +116,7 @@ def upsert(
             rows[new] = stored
         # A row without a primary key is identified by its number in its file.
         count = len(nodes)
-        nodes = with_blank_rows(nodes, pa.array(data.table.rows[rows < 0]).cast(TEXT))
+        nodes = with_blank_rows(nodes, pa.array(data.table.rows[rows < 0]).cast(TEXT), data.table)
         rows[rows < 0] = np.arange(count, len(nodes))
 
     if len(is_given):

@@ -11,6 +11,9 @@ from scipy import sparse
 
 from .record import FeatureMatrix, Nodes
 
+# Up to this many cells, sparse features are read as a dense array, which has far less overhead.
+DENSE_CELLS = 2**17
+
 # Maps a stored table, the indices of k of its rows and their (k, f) features to other features.
 FeatureEdit = Callable[[Nodes, np.ndarray, FeatureMatrix], FeatureMatrix]
 
@@ -31,15 +34,29 @@ class Patch(NamedTuple):
         is_patched = self.rows[positions] == rows
         n_patched = np.count_nonzero(is_patched)
         if not n_patched:
-            return stored[rows]
+            return take(stored, rows)
         if n_patched == len(rows):
-            return patched[positions]
-        if isinstance(stored, np.ndarray):
-            values = stored[np.where(is_patched, 0, rows)]
-            values[is_patched] = patched[positions[is_patched]]
+            return take(patched, positions)
+        values = take(stored, np.where(is_patched, 0, rows))
+        changed = take(patched, positions[is_patched])
+        if isinstance(values, np.ndarray):
+            values[is_patched] = changed if isinstance(changed, np.ndarray) else changed.toarray()
             return values
-        parts = [stored[rows[~is_patched]], patched[positions[is_patched]]]
-        return sparse.vstack(parts, "csr")[is_patched.argsort(kind="stable").argsort()]
+        order = np.where(is_patched, len(rows) + is_patched.cumsum() - 1, np.arange(len(rows)))
+        return sparse.vstack([values, sparse.csr_array(changed)], "csr")[order]
+
+
+def take(array: Any, rows: np.ndarray) -> Any:
+    """Select rows of an array or of a CSR matrix. A few rows of a matrix are made dense."""
+    if isinstance(array, np.ndarray) or len(rows) * array.shape[1] > DENSE_CELLS:
+        return array[rows]
+    starts = array.indptr[:-1][rows]
+    sizes = array.indptr[1:][rows] - starts
+    owners = np.arange(len(rows)).repeat(sizes)
+    positions = np.arange(len(owners)) + (starts + sizes - sizes.cumsum())[owners]
+    dense = np.zeros((len(rows), array.shape[1]), array.dtype)
+    dense[owners, array.indices[positions]] = array.data[positions]
+    return dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,4 +112,4 @@ class TableRows:
         if self.patch:
             return self.patch.read(array_of(self.stored), array_of(self.patch.nodes), rows)
         array = array_of(self.stored)
-        return array if isinstance(rows, slice) else array[rows]
+        return array if isinstance(rows, slice) else take(array, rows)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
+from scipy import sparse
 
 from ..data.clocks import is_backdated
 from ..data.dataset import Dataset
@@ -18,7 +19,7 @@ from ..data.time_coverage import NewTimes
 from ..data.timing import time_source
 from ..data.upsert import take_rows
 from ..graph.database import Database
-from ..graph.overlay import Patch
+from ..graph.overlay import DENSE_CELLS, Patch
 from ..graph.record import Link, Nodes
 from ..io.ids import build_index, index_of
 from ..sampling.history import ForeignKey, History
@@ -40,8 +41,10 @@ def new_rows(builder: TemporalGraphBuilder, history: History, dataset: Dataset) 
         return NewRows({}, [], NewTimes())
     stored = cast(Database, builder.template)
     subsets = _related_rows(stored, history, dataset)
+    n_new = sum(len(data.table) for data in dataset.nodes)
     tables = {
-        name: _excerpt(nodes, subsets[name], subsets) for name, nodes in stored.node_types.items()
+        name: _excerpt(nodes, subsets[name], subsets, n_new)
+        for name, nodes in stored.node_types.items()
     }
     built, listed = builder.transform(dataset, replace(stored, node_types=tables))
     # The index in the whole database of each row of the excerpt, and of each row added to it.
@@ -135,9 +138,12 @@ def _children(history: History, key: ForeignKey, parents: np.ndarray) -> np.ndar
     return timeline.slices(parents, np.zeros_like(sizes), sizes)[0]
 
 
-def _excerpt(nodes: Nodes, rows: np.ndarray, subsets: Mapping[str, np.ndarray]) -> Nodes:
+def _excerpt(nodes: Nodes, rows: np.ndarray, subsets: Mapping[str, np.ndarray], n_new: int) -> Nodes:
     """Select rows, and renumber their foreign keys. One to a row outside `subsets` is null."""
     excerpt = take_rows(nodes, rows)
+    # The new rows take the excerpt's format.
+    if sparse.issparse(nodes.features) and n_new * nodes.features.shape[1] > DENSE_CELLS:
+        excerpt = replace(excerpt, features=sparse.csr_array(excerpt.features))
     links = {}
     for column, link in excerpt.links.items():
         parents = subsets[link.referenced_table]

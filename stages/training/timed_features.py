@@ -9,7 +9,9 @@ from scipy import sparse
 from torch import Tensor
 
 from ..encoders.date import PERIODS, DateEncoder
+from ..graph.overlay import DENSE_CELLS
 from ..graph.record import FeatureMatrix
+from ..ops.backend import upload
 from ..ops.features import Features
 from ..ops.sparse import Rows
 from ..sampling.history import History
@@ -43,9 +45,13 @@ class TimedFeatures(Features):
     @cached_property
     def _offsets(self) -> np.ndarray:
         """The first column of each table, followed by the total width."""
-        no_rows = np.empty(0, np.int64), np.empty(0)
-        tables = (self._feature_parts(table, *no_rows) for table in self.history.sizes)
-        return np.cumsum([0, *(sum(part.shape[1] for part in parts) for parts in tables)])
+
+        def measure() -> np.ndarray:
+            no_rows = np.empty(0, np.int64), np.empty(0)
+            tables = (self._feature_parts(table, *no_rows) for table in self.history.sizes)
+            return np.cumsum([0, *(sum(part.shape[1] for part in parts) for parts in tables)])
+
+        return self.history.stored.cached(("offsets", self.use_parent_features), measure)
 
     @property
     def width(self) -> int:
@@ -59,24 +65,32 @@ class TimedFeatures(Features):
     ) -> Rows:
         """Return the features of `nodes`, numbered by `GlobalRowIds`, each as of its cut-off."""
         assert cutoffs is not None
-        parts = []
-        order = []
-        by_table = self._numbering.by_table(np.asarray(nodes))
-        for (table, (positions, rows)), start in zip(by_table.items(), self._offsets, strict=False):
-            if len(rows):
-                x = _hstack(list(self._feature_parts(table, rows, cutoffs[positions])))
-                values = x.data.clip(-MAX_Z_SCORE, MAX_Z_SCORE)
-                csr_arrays = (values, x.indices + start, x.indptr)
-                parts.append(sparse.csr_array(csr_arrays, (len(rows), self.width), np.float32))
-                order.append(positions)
-        return self._upload_sparse(sparse.vstack(parts, "csr")[np.concatenate(order).argsort()])
+        by_table = self._numbering.by_table(np.asarray(nodes)).items()
+        tables = [
+            (positions, start, list(self._feature_parts(table, rows, cutoffs[positions])))
+            for (table, (positions, rows)), start in zip(by_table, self._offsets, strict=False)
+            if len(rows)
+        ]
+        if self.history.overlay and len(nodes) * self.width <= DENSE_CELLS:
+            dense = np.zeros((len(nodes), self.width), np.float32)
+            for positions, start, parts in tables:
+                x = np.concatenate([p.toarray() if sparse.issparse(p) else p for p in parts], 1)
+                dense[positions, start : start + x.shape[1]] = x
+            return upload(dense.clip(-MAX_Z_SCORE, MAX_Z_SCORE), self.device)
+        matrices = []
+        for positions, start, parts in tables:
+            x = _hstack(parts)
+            csr_arrays = (x.data.clip(-MAX_Z_SCORE, MAX_Z_SCORE), x.indices + start, x.indptr)
+            matrices.append(sparse.csr_array(csr_arrays, (len(positions), self.width), np.float32))
+        order = np.concatenate([positions for positions, _, _ in tables]).argsort()
+        return self._upload_sparse(sparse.vstack(matrices, "csr")[order])
 
     def _feature_parts(
         self, table: str, rows: np.ndarray, cutoffs: np.ndarray
     ) -> Iterator[FeatureMatrix]:
         history = self.history
         yield np.ones((len(rows), 1))
-        yield self._features(table, rows, cutoffs)
+        yield from self._features(table, rows, cutoffs)
         if history.columns(table)[1]:
             outcomes, is_known = history.outcomes(table, rows, cutoffs)
             yield from (outcomes, is_known[:, None])
@@ -93,9 +107,9 @@ class TimedFeatures(Features):
         for key in history.keys_from(table) if self.use_parent_features else ():
             parents = history.parents(key, rows, cutoffs)
             has_parent = sparse.diags_array((parents >= 0).astype(np.float32))
-            yield has_parent @ self._features(key.referenced_table, parents, cutoffs)
+            yield has_parent @ _hstack(self._features(key.referenced_table, parents, cutoffs))
 
-    def _features(self, table: str, rows: np.ndarray, cutoffs: np.ndarray) -> FeatureMatrix:
+    def _features(self, table: str, rows: np.ndarray, cutoffs: np.ndarray) -> list[FeatureMatrix]:
         """Return the encoded columns with dates as ages, since later dates are out of range."""
         history = self.history
         features = history.features(table, rows)
@@ -108,7 +122,7 @@ class TimedFeatures(Features):
                 dates = encoder.decode(dense_columns(features, span[: 1 + encoder.lacks]))
                 ages.append(np.arcsinh(np.nan_to_num(days - dates) / 30)[:, None] / 2)
                 mask[span[0]] = False
-        return _hstack([features[:, mask], *ages]) if ages else features
+        return [features[:, mask], *ages] if ages else [features]
 
 
 def _hstack(parts: list[FeatureMatrix]) -> sparse.csr_array:
