@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -301,15 +302,19 @@ def _parse_time(at: str, database: Database, zone: str | None, example_time: flo
     # A table of dates alone does not say which clock the times of day follow.
     clock = next((form for form, _ in formats if form.zoned is not None), time_format)
     date_format = None if re.match(r"\d{4}-\d\d-\d\d", at) else settings.date_format
-    cells = pa.table({"time": pa.array([at], TEXT)})
-    table = Table("at", cells, np.ones(1, np.int64), date_format=date_format)
+    cells = pa.array([at], TEXT)
+    if re.fullmatch(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?", at):
+        with suppress(pa.ArrowInvalid):  # a typed cell saves the search for its format
+            cells = cells.cast(pa.timestamp("us"))
+    table = Table("at", pa.table({"time": cells}), np.ones(1, np.int64), date_format=date_format)
+    zoned = replace(table, zone=zone or settings.zone or clock.zone)
+    try:
+        return float(read_times(zoned["time"], time_format._replace(zoned=clock.zoned))[0][0])
+    except GraphmillError as error:
+        problem = str(error).partition(": ")[2]
     try:
         read_times(table["time"], time_format._replace(zoned=None))
     except GraphmillError:
         example = format_time(example_time, database.forecast.dated)
-        raise GraphmillError(f"`at`: {quoted(at)} is not a time such as {example}.") from None
-    table = replace(table, zone=zone or settings.zone or clock.zone)
-    try:
-        return float(read_times(table["time"], time_format._replace(zoned=clock.zoned))[0][0])
-    except GraphmillError as error:
-        raise GraphmillError(f"`at`: {str(error).partition(': ')[2]}") from None
+        problem = f"{quoted(at)} is not a time such as {example}."
+    raise GraphmillError(f"`at`: {problem}")

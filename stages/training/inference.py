@@ -147,7 +147,8 @@ class SampledInference:
 
     @torch.no_grad()
     def __call__(self, network: Network) -> InferenceResult:
-        network.eval()
+        if network.training:
+            network.eval()
         pieces = []
         batch_size = self._sampler.settings.batch_size
         for start in range(0, len(self.nodes), batch_size):
