@@ -101,7 +101,7 @@ def measure(n_orders: int) -> dict:
 
 
 def rows() -> list[dict]:
-    """Measure each size. The memory is what `load` and one call allocate, beside the file's copy."""
+    """Measure each size. The memory is what `load` and a call allocate, beside the file's copy."""
     return [measure(size) for size in SIZES]
 
 

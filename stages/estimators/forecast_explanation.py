@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 from torch import Tensor
+from scipy import sparse
 
 from ..graph.database import Database
 from ..graph.overlay import Overlay
@@ -68,7 +69,8 @@ class ForecastExplanation(Explanation):
             key = "means", table, column, len(span)
             if key not in self._database.cache:
                 sample = nodes.features[:: 1 + len(nodes) // MEAN_ROWS][:, span]
-                self._database.cache[key] = impute_by_mean(sample, np.zeros(1))
+                means = impute_by_mean(sample, np.zeros(1))
+                self._database.cache[key] = sparse.csr_array(means).toarray()
             is_example = (rows == self._overlay.examples) & (table == self._database.forecast.table)
             imputed = np.flatnonzero((is_example == is_own) | (column in nodes.outcomes))
             means = self._database.cache[key][np.zeros_like(imputed)]

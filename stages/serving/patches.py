@@ -138,7 +138,9 @@ def _children(history: History, key: ForeignKey, parents: np.ndarray) -> np.ndar
     return timeline.slices(parents, np.zeros_like(sizes), sizes)[0]
 
 
-def _excerpt(nodes: Nodes, rows: np.ndarray, subsets: Mapping[str, np.ndarray], n_new: int) -> Nodes:
+def _excerpt(
+    nodes: Nodes, rows: np.ndarray, subsets: Mapping[str, np.ndarray], n_new: int
+) -> Nodes:
     """Select rows, and renumber their foreign keys. One to a row outside `subsets` is null."""
     excerpt = take_rows(nodes, rows)
     # The new rows take the excerpt's format.

@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from support.commands import graphmill as command
 
 import graphmill
 from graphmill.errors import GraphmillError
+from graphmill.graph import overlay
+from graphmill.serving import patches
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("forecast times")]
 
@@ -32,6 +35,7 @@ def shop():
             "product": random.integers(3, size=3000),
             "placed": day(np.sort(random.integers(50, END + 60, 3000))),
             "amount": random.gamma(2, 10, 3000).round(2),
+            "town": [f"town {number}" for number in random.integers(60, size=3000)],
         }
     )
     return customers, products, orders
@@ -119,6 +123,27 @@ def test_a_nightly_job_equals_sending_everything(model):
     assert times(current.predict(at=day(END + 13))) == {day(END + 13)}
 
 
+@pytest.mark.parametrize("dense_cells", [0, 500, overlay.DENSE_CELLS])
+def test_sparse_features_are_read_alike_in_any_format(model, monkeypatch, dense_cells):
+    assert sparse.issparse(model._stored.graph.node_types["orders"].features)
+    rows = orders(END - 1, END + 1)["orders"].assign(amount=500.0, town="town 3")
+    expected = model.update({"orders": rows}).predict()
+    explained = model.explain([2])
+    for module in (overlay, patches):
+        monkeypatch.setattr(module, "DENSE_CELLS", dense_cells)
+    assert model.predict({"orders": rows}).equals(expected)
+    assert model.explain([2]).effect.tolist() == pytest.approx(explained.effect.tolist())
+
+
+def test_the_effect_of_a_table_is_the_difference_to_a_customer_without_its_rows(model):
+    causes = model.explain([5, 2]).query("id == 2").set_index("name")
+    twin = {"customers": CUSTOMERS[2:3].assign(id=99)}
+    own, without = model.predict(twin, ids=[2, 99]).prediction
+    assert causes.value["orders"] == pytest.approx(own)
+    assert causes.effect["orders"] == pytest.approx(own - without)
+    assert abs(own - without) > 0.1
+
+
 def test_the_commands_take_the_flag(model, folder):
     model.save("model.h5")
     orders(END + 30, END + 31)["orders"].to_csv("night.csv", index=False)
@@ -134,13 +159,13 @@ def test_the_commands_take_the_flag(model, folder):
 def test_sparse_events_have_long_ordinary_gaps(caplog):
     """The shop opens on one day in 20. This model is refitted, so it has learned up to the end."""
     rows = ORDERS[(ORDERS.placed - START).dt.days % 20 == 10]
-    sparse = fitted_shop(rows[rows.placed < day(END)], refit=True)
-    assert times(sparse.predict({"orders": rows[rows.placed >= day(END)]})) == {day(END + 51)}
+    rare = fitted_shop(rows[rows.placed < day(END)], refit=True)
+    assert times(rare.predict({"orders": rows[rows.placed >= day(END)]})) == {day(END + 51)}
     with pytest.raises(GraphmillError, match="a gap of 40 days"):
-        sparse.predict({"orders": rows[rows.placed >= day(END + 20)]})
-    sparse.predict()
+        rare.predict({"orders": rows[rows.placed >= day(END + 20)]})
+    rare.predict()
     assert "in-sample" not in caplog.text
-    sparse.predict(at=day(END - 15))
+    rare.predict(at=day(END - 15))
     assert "60 of the predictions are in-sample" in caplog.text
 
 
