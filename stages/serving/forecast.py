@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -58,11 +59,7 @@ class ForecastPredictor(Predictor):
         self._history = History(view_of_rows(database, NO_ROWS)).stored
         self._default_time = self.builder.coverage.next_time()
         self._learned_until = _learned_until(stored, self._default_time)
-        for name, nodes in database.node_types.items():
-            if keys := self._history.keys_to(name):
-                build_index(nodes.ids)
-            for key in keys:
-                self._history.timeline(key)
+        self._sort_history()
 
     def outputs(self, new: NewTables, query: Query) -> RawOutputs:
         forecast = self._forecast
@@ -141,6 +138,18 @@ class ForecastPredictor(Predictor):
         for example, id in enumerate(self.graph.node_types[self._id_table].ids.take(rows)):
             yield [id], ForecastExplanation(self.restored, view, example)
 
+    def _sort_history(self) -> None:
+        """Sort each foreign key and index its parents' ids. The kernels release the GIL."""
+        history = self._history
+        keys = [key for name in history.sizes for key in history.keys_to(name)]
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            timelines = pool.map(history.timeline, keys)
+            for key in keys:
+                build_index(self.graph.node_types[key.referenced_table].ids)
+            list(timelines)
+        for key in (key for key in keys if history.columns(key.table)[1]):
+            history.timeline(key, by_outcome=True)
+
     @property
     def _id_table(self) -> str:
         return self.graph.entities if self._has_targets else self._forecast.table
@@ -188,7 +197,8 @@ class ForecastPredictor(Predictor):
         """Return the stored or new rows that ids name, refusing any that is unknown."""
         name = self._id_table
         cells = pa.array(ids, TEXT)
-        rows = index_of(cells, self.graph.node_types[name].ids).astype(np.int64)
+        build_index(stored := self.graph.node_types[name].ids)
+        rows = index_of(cells, stored).astype(np.int64)
         if (is_new := rows < 0).any() and (patch := patches.get(name)):
             rows[is_new] = np.append(patch.rows, -1)[
                 index_of(cells.filter(is_new), patch.nodes.ids)

@@ -103,7 +103,7 @@ def _related_rows(stored: Database, history: History, dataset: Dataset) -> dict[
     for data in dataset.nodes:
         parents = {}
         for key in history.keys_from(data.type):
-            ids = tables[key.referenced_table].ids
+            build_index(ids := tables[key.referenced_table].ids)
             parents[key] = index_of(data.foreign_key(key.column).distinct, ids)
             add(key.referenced_table, parents[key])
         if data.key:

@@ -21,7 +21,8 @@ from ...tasks.objectives.regression import Regression
 from ..base import BaseEstimator, NotApplicableError, State
 from ..boosting import TreeSettings
 from ..features.base import training_sample
-from ..features.history import NO_FEATURE, FeatureBlocks, HistoryFeaturiser, fit_history_inputs
+from ..features.history import HistoryFeaturiser, fit_history_inputs
+from ..features.history_blocks import NO_FEATURE, FeatureBlocks
 
 # The columns of a `Summary` with one window and the latest row. Counts have theirs at `IN_WINDOW`.
 IN_WINDOW = 1
