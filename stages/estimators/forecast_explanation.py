@@ -5,8 +5,8 @@ from functools import partial
 from typing import cast
 
 import numpy as np
-from torch import Tensor
 from scipy import sparse
+from torch import Tensor
 
 from ..graph.database import Database
 from ..graph.overlay import Overlay

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from torch import Tensor
 
+from ..data.profiles import as_dense
 from ..encoders.date import PERIODS, DateEncoder
 from ..graph.overlay import DENSE_CELLS
 from ..graph.record import FeatureMatrix
@@ -74,7 +75,7 @@ class TimedFeatures(Features):
         if self.history.overlay and len(nodes) * self.width <= DENSE_CELLS:
             dense = np.zeros((len(nodes), self.width), np.float32)
             for positions, start, parts in tables:
-                x = np.concatenate([p.toarray() if sparse.issparse(p) else p for p in parts], 1)
+                x = np.concatenate([as_dense(part) for part in parts], 1)
                 dense[positions, start : start + x.shape[1]] = x
             return upload(dense.clip(-MAX_Z_SCORE, MAX_Z_SCORE), self.device)
         matrices = []

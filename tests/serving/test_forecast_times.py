@@ -136,9 +136,10 @@ def test_sparse_features_are_read_alike_in_any_format(model, monkeypatch, dense_
 
 
 def test_the_effect_of_a_table_is_the_difference_to_a_customer_without_its_rows(model):
-    causes = model.explain([5, 2]).query("id == 2").set_index("name")
-    twin = {"customers": CUSTOMERS[2:3].assign(id=99)}
-    own, without = model.predict(twin, ids=[2, 99]).prediction
+    busiest = int(ORDERS.customer.mode()[0])
+    causes = model.explain([5, busiest]).query("id == @busiest").set_index("name")
+    twin = {"customers": CUSTOMERS.loc[[busiest]].assign(id=99)}
+    own, without = model.predict(twin, ids=[busiest, 99]).prediction
     assert causes.value["orders"] == pytest.approx(own)
     assert causes.effect["orders"] == pytest.approx(own - without)
     assert abs(own - without) > 0.1
