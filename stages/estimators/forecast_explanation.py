@@ -55,7 +55,8 @@ class ForecastExplanation(Explanation):
             table: partial(self._impute, [group for group in groups if group.table == table])
             for table in {group.table for group in groups} - hidden
         }
-        overlay = replace(self._overlay, hidden=hidden, edits=edits)
+        constants = {(group.table, group.column) for group in groups if not group.is_own}
+        overlay = replace(self._overlay, hidden=hidden, edits=edits, constants=constants)
         return self.value - self._values(self._output(replace(self._view, overlay=overlay)))[0]
 
     def _impute(

@@ -64,13 +64,15 @@ class Overlay:
     """What a request adds to a database. The nodes of its view are the rows `examples`.
 
     For an explanation, the `hidden` tables lose their foreign keys except in the examples' own
-    rows, and `edits` replaces some tables' features.
+    rows, and `edits` replaces some tables' features. By table, `constants` names the columns that
+    an edit makes equal in all rows that the examples see.
     """
 
     examples: np.ndarray
     patches: Mapping[str, Patch]
     hidden: Collection[str] = ()
     edits: Mapping[str, FeatureEdit] = field(default_factory=dict)
+    constants: Collection[tuple[str, str | None]] = ()
 
     @cached_property
     def cache(self) -> dict[Hashable, Any]:

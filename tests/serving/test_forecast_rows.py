@@ -135,6 +135,17 @@ def test_an_update_equals_listing_the_rows_and_can_be_repeated(saved, folder, or
     assert probabilities(model) != expected
 
 
+def test_a_hubs_running_totals_leave_an_explanation_as_it_is(saved, monkeypatch):
+    def effects():
+        causes = graphmill.load(saved / "targets.h5").explain(["c1"], k=50).to_pandas()
+        return causes[causes.effect.abs() > 1e-5].set_index(["kind", "name"]).effect.to_dict()
+
+    expected = effects()
+    monkeypatch.setattr(windows, "HUB_ROWS", 4)
+    monkeypatch.setattr(windows, "STRIDE", 3)
+    assert effects() == pytest.approx(expected, abs=1e-5)
+
+
 def test_an_answer_does_not_depend_on_the_other_ids(saved):
     model = graphmill.load(saved / "targets.h5")
     orders = {"orders": divided()[1]["orders"].query("day < '2024-02-06'")}

@@ -11,7 +11,7 @@ An example's anchors are its own row and the rows that its foreign keys lead to.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import count, permutations
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ from ...storage.artifact import Arrays
 from ...transforms.column_values import ColumnValues, leading_features
 from ...transforms.relevance import most_relevant, relevance
 from ..boosting import TreeSettings
-from .windows import Detail, Summary, hub_checkpoints
+from .windows import Detail, Summary, constant_checkpoints, hub_checkpoints
 
 # Of an encoded column's features, this many of the most frequent are read in an anchor, and in a
 # full or a brief summary.
@@ -261,7 +261,7 @@ class FeatureBlocks:
         means = (l1_normalise(members) @ read(rows) for members, rows in summary.memberships())
         source, values = self._select(join.table, part, limit, means)
         is_summed = ~values.is_date if part == "outcomes" else values.is_amount
-        checkpoints = self._checkpoints(summary.timeline, join, part, values)
+        checkpoints = self._checkpoints(summary.timeline, join, part, values, read)
         blocks = summary.aggregates(lambda rows: values(read(rows)), is_summed, checkpoints)
         are_dates = values.is_date & self._history.forecast.dated
         for feature, block, is_date in zip(values.indices, blocks, are_dates, strict=True):
@@ -269,12 +269,17 @@ class FeatureBlocks:
             yield Block(source, feature, block, summary.is_timed)
 
     def _checkpoints(
-        self, timeline: Timeline, join: Join, part: str, values: ColumnValues
+        self,
+        timeline: Timeline,
+        join: Join,
+        part: str,
+        values: ColumnValues,
+        read_edited: Callable[[np.ndarray], FeatureMatrix],
     ) -> Callable[[int], np.ndarray] | None:
         """In a request, return the function that gives a hub's totals, computed once per model."""
         history = self._history
         overlay = history.overlay
-        if not overlay or isinstance(join, Route) or join.table in overlay.edits:
+        if not overlay or isinstance(join, Route):
             return None
         stored = history.stored
         offset = sum(map(len, self._spans(join.table, "features").values())) * (part == "outcomes")
@@ -284,7 +289,18 @@ class FeatureBlocks:
 
         # The database keeps each of its sorted arrays, so an array's identity names its order.
         key = id(timeline.rows), part, *values.indices
-        return lambda hub: stored.cached((key, hub), lambda: hub_checkpoints(timeline, hub, read))
+        spans = self._spans(join.table, part).items()
+        constants = [span for name, span in spans if (join.table, name) in overlay.constants]
+
+        def totals(hub: int) -> np.ndarray:
+            checkpoints = stored.cached((key, hub), lambda: hub_checkpoints(timeline, hub, read))
+            if not constants:
+                return checkpoints
+            row = values(read_edited(timeline.rows[timeline.indptr[[hub]]]))[:, 0]
+            is_constant = np.isin(values.indices, np.concatenate(constants))[:, None]
+            return np.where(is_constant, constant_checkpoints(row, len(checkpoints)), checkpoints)
+
+        return cache(totals)
 
     def _plain_block(self, values: np.ndarray) -> Block:
         return Block(next(self._sources), NO_FEATURE, values)

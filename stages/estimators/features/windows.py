@@ -129,6 +129,12 @@ def hub_checkpoints(timeline: Timeline, owner: int, read: Reader) -> np.ndarray:
     return checkpoints
 
 
+def constant_checkpoints(values: np.ndarray, n_checkpoints: int) -> np.ndarray:
+    """Return the `hub_checkpoints` of rows that all have the same (c,) values."""
+    counts = STRIDE * np.arange(1, n_checkpoints + 1)[:, None] * ~np.isnan(values)
+    return np.stack(np.broadcast_arrays(counts * np.nan_to_num(values), counts, values, values), 2)
+
+
 @kernel
 def _segments(
     owners: np.ndarray, firsts: np.ndarray, cuts: np.ndarray, stride: int
