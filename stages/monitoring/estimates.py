@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..reporting.statistics import Lead
+from ..tasks import metrics
 
 # With fewer units that differ, even a sign test cannot tell two models apart.
 MIN_DIFFERING_UNITS = 6
@@ -115,8 +116,8 @@ def roc_auc(scores: np.ndarray, is_positive: np.ndarray) -> Estimate | None:
 def r2(predicted: np.ndarray, actual: np.ndarray) -> Estimate | None:
     if actual.min() == actual.max():
         return None
-    unexplained = ratio((predicted - actual) ** 2, (actual - actual.mean()) ** 2)
-    return Estimate(1 - unexplained.value, -unexplained.influences)
+    influences = metrics.r2_influences(predicted, actual) / len(actual)
+    return Estimate(metrics.r2(predicted, actual), influences)
 
 
 def rmse(predicted: np.ndarray, actual: np.ndarray) -> Estimate:

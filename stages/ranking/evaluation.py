@@ -24,18 +24,22 @@ def metrics_per_link(hits: np.ndarray, n_relevant: np.ndarray) -> dict[str, floa
 
 
 def metrics_per_user(hits: np.ndarray, n_relevant: np.ndarray) -> dict[str, float]:
-    """Average each metric over the users. `mrr` uses each user's first hit."""
+    """Average each metric over the users."""
+    return {name: float(values.mean()) for name, values in user_values(hits, n_relevant).items()}
+
+
+def user_values(hits: np.ndarray, n_relevant: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each metric's value for each user. `mrr` uses the first hit."""
     ranks = np.arange(1, hits.shape[1] + 1)
     discounts = 1 / np.log2(1 + ranks)
     ideal = discounts.cumsum()[n_relevant.clip(max=len(ranks)) - 1]
-    by_user = {
+    return {
         "ndcg": hits @ discounts / ideal,
         "recall": hits.sum(axis=1) / n_relevant,
         "precision": hits.mean(axis=1),
         "hit_rate": hits.any(axis=1),
         "mrr": (hits / ranks).max(axis=1),
     }
-    return {name: float(values.mean()) for name, values in by_user.items()}
 
 
 class EvaluationQueries(NamedTuple):

@@ -22,7 +22,7 @@ from ..settings.method import Training
 from ..storage.artifact import Metadata
 from ..storage.splits import Split
 from .breakdown import by_degree, concrete_result, confusion
-from .metrics import r2_variance
+from .metrics import r2_influences
 from .objectives.base import EmbeddingObjective
 from .objectives.kinds import LabelledObjective, Objective, objective_for
 from .objectives.regression import Regression
@@ -293,7 +293,9 @@ class LabelledTask(BaseTask):
         test = (self.objective, output, self.example_labels(Role.TEST))
         fields: Metadata = {"confusion": confusion(*test), "concrete_score": concrete_result(*test)}
         if isinstance(self.objective, Regression):
-            fields["r2_variance"] = r2_variance(self.objective.decode(output), test[2])
+            fields["r2_variance"] = float(
+                r2_influences(self.objective.decode(output), test[2]).var()
+            )
         if (example_degrees := self.test_degrees(degrees)) is not None:
             fields["by_degree"] = by_degree(*test, self.input.metric, example_degrees)
         return fields

@@ -94,11 +94,10 @@ def r2(y_pred: np.ndarray, y_true: np.ndarray) -> float:
     return float(1 - np.mean((y_pred - y_true) ** 2) / y_true.var())
 
 
-def r2_variance(y_pred: np.ndarray, y_true: np.ndarray) -> float:
-    """Return n times the sampling variance of R² on n examples, by the delta method."""
+def r2_influences(y_pred: np.ndarray, y_true: np.ndarray) -> np.ndarray:
+    """Return the (n,) values of R²'s influence function. Their variance is n times that of R²."""
     deviations = (y_true - y_true.mean()) ** 2
-    influences = (y_pred - y_true) ** 2 - (1 - r2(y_pred, y_true)) * deviations
-    return float(influences.var() / deviations.mean() ** 2)
+    return ((1 - r2(y_pred, y_true)) * deviations - (y_pred - y_true) ** 2) / deviations.mean()
 
 
 def ranking_metrics(n_higher: np.ndarray, n_tied: np.ndarray, k: int) -> dict[str, float]:
