@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from ..errors import GraphmillError
 from ..io.arrays import TEXT
-from ..io.atomic import replacing
 from ..io.writing import write_csv
 from ..monitoring import summary
 from ..monitoring.evaluation import EvaluationResult
@@ -18,7 +17,7 @@ from .answers import with_types
 from .frames import absolute, as_frame
 
 PAGE = ".html"
-# By the end of its name, a pattern near the start of each file of an evaluation.
+# A pattern that identifies each file of an evaluation, by the suffix of its name.
 SIGNATURES = {
     PAGE: re.compile("<title>Evaluation · Graphmill</title>"),
     ".csv": re.compile(r"\Ametric,rows,value,standard_error,lower,upper,quoted,"),
@@ -68,11 +67,11 @@ class Evaluation:
         """
         file = Path(absolute(path))
         refuse_user_files({PAGE: file})
-        _write_page(file, self._result)
+        summary.write_page(file, self._result)
 
 
 def output_files(out: Path, inputs: Iterable[str | None]) -> dict[str, Path]:
-    """Map the ends of their names to the files for `--out`, if none is the user's own."""
+    """Return the files for `--out` by suffix, refusing to overwrite any of the user's own."""
     if not out.name or out.is_dir():
         raise GraphmillError(f"--out {out} is a folder. Name the page, as in {out / 'new.html'}.")
     stem = out.stem if out.suffix.lower() in SIGNATURES else out.name
@@ -96,10 +95,4 @@ def write_files(files: Mapping[str, Path], result: EvaluationResult) -> None:
     tables = {".csv": result.scores, "-drift.csv": result.drift, "-rows.csv": result.rows}
     for ending, table in tables.items():
         write_csv(files[ending], table)
-    _write_page(files[PAGE], result)
-
-
-def _write_page(path: Path, result: EvaluationResult) -> None:
-    page = summary.page(result)
-    with replacing(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")
+    summary.write_page(files[PAGE], result)

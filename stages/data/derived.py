@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import GraphmillError, unknown
+from ..graph.database import Database
 from ..graph.encoding import Encoding
 from ..graph.record import Link, Nodes, is_known
 from ..io.arrays import TEXT
 from ..io.limits import require_memory
-from ..io.numbers import parse_numbers
+from ..io.numbers import Notation, parse_with_notation
 from ..io.periods import add_months
 from ..io.times import format_time
 from ..logs import get_logger
@@ -35,6 +36,7 @@ MAX_HOPS = 3
 BYTES_PER_EXAMPLE = 400
 # At most this fraction of the rows can be taken for outliers at the end of the data.
 OUTLIER_FRACTION = 0.01
+REMEDY = "Correct it, or empty it."
 
 log = get_logger(__name__)
 
@@ -58,12 +60,12 @@ def derived_targets(
     tables: Sequence[NodeData],
     node_types: Mapping[str, Nodes],
     dated: bool,
-) -> tuple[Nodes, float]:
-    """Return the examples in order of time, and the delay from a cut-off until its label is known.
+) -> tuple[Nodes, float, np.ndarray | None]:
+    """Return the examples in order of time, their label delay, and any `Database.operands`.
 
     The last cut-off is the end of the data. Its examples have no label, and are the forecast.
     """
-    data, values, delay = _aggregated_values(targets, tables, node_types)
+    data, values, notation, delay = _aggregated_values(targets, tables, node_types)
     name = data.type
     times = node_types[name].times
     if times is None or not np.isfinite(times).any():
@@ -93,25 +95,43 @@ def derived_targets(
         features=np.empty((len(retained), 0), np.float32),
         labels=labels[retained],
         classes=BINARY_CLASSES if targets.aggregate == "any" else None,
-        encoding=Encoding(events=name, targets=targets),
+        encoding=Encoding(events=name, targets=targets, notation=notation),
         times=cut_offs[windows[retained]],
         links={ENTITY_KEY: Link(targets.type, entities[retained])},
     )
     known_after = ticks(targets.known_after or "0", dated, "known_after")
     # Without a delay a label is known at the next cut-off, however short that month is.
-    return examples, max(within + delay if delay else np.diff(cut_offs).min(), known_after)
+    return examples, max(within + delay if delay else np.diff(cut_offs).min(), known_after), values
+
+
+def extended_operands(
+    database: Database, tables: Sequence[NodeData], rows: Sequence[np.ndarray]
+) -> np.ndarray | None:
+    """Return the `operands` of a database into which the tables were inserted at these rows."""
+    stored, encoding = database.operands, database.examples.encoding
+    if stored is None:
+        return None
+    assert encoding.targets
+    name = encoding.targets.operand.removeprefix(f"{encoding.events}.")
+    events = database.node_types[str(encoding.events)]
+    values = np.r_[stored, np.full(len(events) - len(stored), np.inf)]
+    for data, indices in zip(tables, rows, strict=True):
+        if data.type == encoding.events and not data.table.missing_columns([name]):
+            values[indices] = parse_with_notation(data.table[name], REMEDY, encoding.notation)[0]
+    return values
 
 
 def aggregate_windows(
     cut_offs: np.ndarray,
     targets: DerivedTargets,
     name: str,
-    values: np.ndarray,
+    values: np.ndarray | None,
     node_types: Mapping[str, Nodes],
 ) -> Windows:
-    """Aggregate the `values` of the rows of the table `name` between ascending cut-offs."""
+    """Aggregate the rows of the table `name`, or their `values`, between ascending cut-offs."""
     times = node_types[name].times
     assert times is not None
+    values = np.ones(len(times)) if values is None else values
     entity_columns = _entities_of_rows(name, targets, node_types)
     # Each entity has an example at every cut-off after it is first seen.
     seen = first_seen(targets.type, node_types, [(column, times) for column in entity_columns])
@@ -177,17 +197,17 @@ def event_table(targets: DerivedTargets, tables: Sequence[NodeData]) -> NodeData
 
 def _aggregated_values(
     targets: DerivedTargets, tables: Sequence[NodeData], node_types: Mapping[str, Nodes]
-) -> tuple[NodeData, np.ndarray, float]:
-    """Return the event table, each row's value, and the delay until that value is known."""
+) -> tuple[NodeData, np.ndarray | None, Notation | None, float]:
+    """Return the event table, any values of its rows, their notation and their delay."""
     data = event_table(targets, tables)
     name = data.type
     if targets.aggregate in ("any", "count"):
-        return data, np.ones(len(node_types[name])), 0.0
+        return data, None, None, 0.0
     column = data.table[targets.operand.removeprefix(f"{name}.")]
     values = np.full(len(node_types[name]), np.nan)
-    values[: len(data.table)] = parse_numbers(column, "Correct it, or empty it.")
+    values[: len(data.table)], notation = parse_with_notation(column, REMEDY)
     is_outcome = column.name in data.settings.outcomes
-    return data, values, (node_types[name].delay or 0.0) if is_outcome else 0.0
+    return data, values, notation, (node_types[name].delay or 0.0) if is_outcome else 0.0
 
 
 def _refuse_late_outliers(data: NodeData, times: np.ndarray, within: float) -> None:

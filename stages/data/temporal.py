@@ -28,7 +28,7 @@ from .builder import GraphBuilder
 from .cells import raw_cells
 from .clocks import with_backdated_new_entities, with_comparable_times
 from .dataset import Dataset
-from .derived import derived_targets
+from .derived import derived_targets, extended_operands
 from .features import column_kinds
 from .keys import KeyTest, check_unknown_keys, denotes_no_row, find_rows, is_null_key, unique_ids
 from .labels import label_outcomes, parse_roles, read_labels, with_label_outcomes
@@ -79,8 +79,10 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
             _require_inherited_times(node_types[data.type], data)
 
         labelled = next((data for data in tables if data.settings.label), None)
+        operands = None
         if isinstance(targets, DerivedTargets):
-            node_types[TARGETS], label_delay = derived_targets(targets, tables, node_types, dated)
+            derived = derived_targets(targets, tables, node_types, dated)
+            node_types[TARGETS], label_delay, operands = derived
             forecast = Forecast(TARGETS, "targets", dated, label_delay, within)
         else:
             assert labelled
@@ -88,7 +90,8 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
             forecast = Forecast(labelled.type, labelled.origin, dated, label_delay, within)
             _require_long_enough_history(node_types[labelled.type], forecast)
         count = sum(len(added[data.type]) for data in tables)
-        return Database(node_types, {}, {"added_nodes": count} if count else {}, forecast=forecast)
+        counts = {"added_nodes": count} if count else {}
+        return Database(node_types, {}, counts, forecast=forecast, operands=operands)
 
     @cached_property
     def coverage(self) -> TimeCoverage:
@@ -111,6 +114,8 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
                     *(f"{len(ids):,}", name, ids[0].as_py()),
                 )
         database = replace(database, node_types=node_types)
+        if base is None:  # an excerpt serves a prediction, which derives no label
+            database = replace(database, operands=extended_operands(database, tables, rows))
         return NewDatabase(with_backdated_new_entities(database, tables, rows, self.coverage), rows)
 
 

@@ -39,9 +39,13 @@ class Database(Graph):
 
     A row's neighbours depend on the time of the example. sampling/history.py derives them from the
     foreign keys and the timestamps.
+
+    operands: for a derived `sum` or `mean`, the float64 value of each row of the event table. It is
+              NaN for an empty cell, and +∞ if the row was added without that column.
     """
 
     forecast: Forecast
+    operands: np.ndarray | None = None
 
     @cached_property
     def cache(self) -> dict[Hashable, Any]:

@@ -7,6 +7,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from ..encoders.registry import Encoder
+from ..io.numbers import Notation
 from ..io.precision import Precision
 from ..io.times import TimeFormat
 from ..settings.schema import DerivedTargets
@@ -61,6 +62,7 @@ class Encoding(Generic[TableSettings]):
     mixes_dates: whether some examples have a time of day, while others may have only a date
     events:      for derived targets, the table whose rows are aggregated into their labels
     targets:     for derived targets, their definition
+    notation:    for a derived `sum` or `mean`, the notation of its column in training
     """
 
     table: TableSettings | None = None
@@ -79,6 +81,7 @@ class Encoding(Generic[TableSettings]):
     zeroed: list[int] = field(default_factory=list)
     label: LabelledTable | None = None
     targets: DerivedTargets | None = None
+    notation: Notation | None = None
     profiles: dict[str, ColumnProfile] = field(default_factory=dict)
 
     def spans(self) -> dict[str, np.ndarray]:

@@ -24,7 +24,7 @@ from ..storage.artifact import Arrays, select_group
 from .examples import NewRows
 
 MAX_ROWS = 20_000
-# The chance that any column is said to drift when none does, by Bonferroni's bound.
+# The family-wise error rate over all columns, with the Bonferroni correction.
 ALPHA = 0.01
 # A smaller distance between distributions, or between rates, is not called drift.
 MIN_DISTANCE = 0.1
@@ -41,7 +41,7 @@ DRIFT_COLUMNS = pa.schema(
 
 
 class Test(NamedTuple):
-    """A two-sample test. `change` describes the difference, and `least` is the one that matters."""
+    """A two-sample test. `change` describes the difference, and `least` is the minimum effect."""
 
     distance: float
     p_value: float
@@ -178,7 +178,7 @@ def _kolmogorov_smirnov(old: np.ndarray, new: np.ndarray, weight: float, change:
 
 
 def _shift(old: FeatureMatrix, new: FeatureMatrix, weight: float) -> list[Test]:
-    """Test vectors along the difference of their means, which the other half of the rows gives."""
+    """Test for a mean shift. Half of the rows give its direction, and the others the test."""
     if min(old.shape[0], new.shape[0]) < 4:
         return []
     direction = new[::2].mean(axis=0) - old[::2].mean(axis=0)
@@ -208,7 +208,7 @@ def _categories(encoder: Any, old: FeatureMatrix, new: FeatureMatrix, weight: fl
 
 
 def _rates(rate: float, n: int, old_rate: float, n_old: int, weight: float, noun: str) -> Test:
-    """Compare two rates by the exact binomial test of how their counts divide between samples."""
+    """Compare two rates by the conditional binomial test."""
     p_values = []
     for new_share, old_share in ((rate, old_rate), (1 - rate, 1 - old_rate)):
         count, old_count = round(weight * n * new_share), round(weight * n_old * old_share)

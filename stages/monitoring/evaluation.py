@@ -34,7 +34,7 @@ COLLECTORS: dict[Level, Collector] = {
     Level.PAIR: edge_examples,
     Level.GRAPH: graph_examples,
 }
-# The metrics of which less is better, and those that are no fraction of 1.
+# The metrics for which lower is better, and those that are not proportions.
 LOSSES = ("mae", "rmse", "brier")
 UNBOUNDED = ("r2", "log_r2", "plain_r2", *LOSSES)
 REAL = pa.float64()
@@ -50,10 +50,11 @@ COMPARISON_COLUMNS = dict.fromkeys(
 
 @dataclass(frozen=True)
 class EvaluationResult:
-    """The tables that docs/reference/outputs.md describes, and what their summary needs.
+    """An evaluation's tables, which docs/reference/outputs.md describes, and its summary's inputs.
 
     model:    the model's name and task
-    uses:     the number of examples with each `Use`
+    n_fresh:  the number of scored examples
+    learned:  the number of the other examples, by `Use`
     k:        the length of the lists, if the model makes lists
     coverage: the nominal coverage of any intervals
     """
@@ -63,7 +64,8 @@ class EvaluationResult:
     drift: pa.Table
     rows: pa.Table
     model: str
-    uses: Counter[int]
+    n_fresh: int
+    learned: Counter[int]
     notes: list[str]
     k: int | None
     coverage: float
@@ -86,6 +88,7 @@ def evaluate(
     if other and (task := other.restored.metadata.task.name) != metadata.task.name:
         raise GraphmillError(f"`against` is for the task '{task}', and not '{metadata.task.name}'.")
     predictors = [predictor, *filter(None, [other])]
+    query = query._replace(ids=list(dict.fromkeys(query.ids)))
     examples, *others = (
         # Only the first model's intervals need the requested coverage, and the other may have none.
         _collect(each, new, query._replace(coverage=coverage), label, predictors)
@@ -93,21 +96,30 @@ def evaluate(
     )
     if other:
         examples, others[0] = _aligned(predictor, examples, other, others[0])
-    rows = np.flatnonzero(examples.uses == Use.NONE)
-    fresh, learned = examples.take(rows), examples.take(np.flatnonzero(examples.uses))
+    rows = np.flatnonzero(~examples.is_learned)
+    fresh, learned = examples.take(rows), examples.take(np.flatnonzero(examples.is_learned))
     compared = None
     if other:
         compared = model_metrics(other, others[0].take(rows)) if len(fresh) else {}
+    quoted, notes = record.summary.quoted, list(examples.notes)
+    if predictor.task.level is Level.USER and metadata.task.settings.get("query") != "latest":
+        # A verdict needs the quoted score's error, so these get none.
+        quoted = quoted | {
+            m: QuotedScore(value=quoted[m].value) for m in quoted.keys() - {"recall"}
+        }
+        notes.append(
+            "Only recall is comparable with its quoted score. The other metrics grow with each "
+            "user's number of later interactions."
+        )
     scores = _scores(
         metadata.task.metric,
-        len(fresh),
+        fresh,
         model_metrics(predictor, fresh) if len(fresh) else {},
-        record.summary.quoted,
+        quoted,
         baseline_metrics(predictor, fresh) if len(fresh) else {},
         model_metrics(predictor, learned) if len(learned) and learned.labels else {},
         compared,
     )
-    notes = list(examples.notes)
     if predictor.restored.missing_graph:
         notes.append("The model's file lacks its training rows, so none can be recognised.")
     return EvaluationResult(
@@ -116,7 +128,8 @@ def evaluate(
         drift_table(examples.new_rows, record.samples),
         _rows(predictor, examples, *others),
         f"{metadata.model.name} for the task {metadata.task.name}",
-        Counter(examples.uses.tolist()),
+        len(fresh),
+        Counter(learned.uses.tolist()),
         notes,
         metadata.task.settings["k"] if predictor.task.ranks else None,
         query.coverage or DEFAULT_COVERAGE,
@@ -151,7 +164,7 @@ def _aligned(
         label_column(predictor, examples), label_column(other, others)
     ):
         raise GraphmillError("`against` predicts another label, so the scores do not compare.")
-    uses = np.where(examples.uses, examples.uses, others.uses)
+    uses = np.where(others.is_learned & ~examples.is_learned, others.uses, examples.uses)
     return replace(examples, uses=uses), others
 
 
@@ -163,14 +176,14 @@ def _keys(examples: Examples) -> pa.Array:
 def _agree(labels: pa.Array, others: pa.Array) -> bool:
     """Check that two models' labels are equal, except for the spelling of their classes."""
     if pa.types.is_floating(labels.type) or pa.types.is_floating(others.type):
-        return labels.type == others.type and np.allclose(labels, others, rtol=1e-4)
+        return labels.type == others.type and np.allclose(labels, others, rtol=1e-9)
     n_pairs = len(pa.table([labels, others], ["a", "b"]).group_by(["a", "b"]).aggregate([]))
     return n_pairs == len(labels.unique()) == len(others.unique())
 
 
 def _scores(
     main: str,
-    n_rows: int,
+    fresh: Examples,
     metrics: Metrics,
     quoted: dict[str, QuotedScore],
     baseline: Metrics,
@@ -180,6 +193,7 @@ def _scores(
     """Lay out a row for each metric, starting with the one that the model was selected by."""
     rows = []
     for name in sorted(metrics or learned, key=lambda name: name not in (main, f"log_{main}")):
+        n_rows = np.count_nonzero(fresh.uses != Use.TEST) if name == "coverage" else len(fresh)
         row: dict[str, Any] = {"metric": name, "rows": n_rows}
         if name in quoted:
             row |= {"quoted": quoted[name].value, "quoted_error": quoted[name].standard_error}
@@ -209,7 +223,7 @@ def _interval(name: str, estimate: Estimate, quoted: QuotedScore | None) -> dict
         gain = estimate.value - quoted.value
         margin = estimate.value - lower if gain > 0 else upper - estimate.value
         is_clear = abs(gain) > hypot(margin, Z_VALUE * quoted.standard_error)
-        fields["versus_quoted"] = _word(name, gain, is_clear)
+        fields["versus_quoted"] = _direction(name, gain, is_clear)
     return fields
 
 
@@ -222,10 +236,10 @@ def _comparison(name: str, estimate: Estimate, other: Estimate) -> dict[str, Any
 
 
 def _verdict(name: str, estimate: Estimate, other: Estimate) -> str:
-    return _word(name, estimate.value - other.value, is_decisive(estimate, other))
+    return _direction(name, estimate.value - other.value, is_decisive(estimate, other))
 
 
-def _word(name: str, gain: float, is_clear: bool) -> str:
+def _direction(name: str, gain: float, is_clear: bool) -> str:
     if not is_clear:
         return "undecided"
     return "better" if (gain > 0) != (name in LOSSES) else "worse"
@@ -239,5 +253,5 @@ def _rows(predictor: Predictor, examples: Examples, others: Examples | None = No
     if examples.labels:
         table = table.append_column("label", label_column(predictor, examples))
     names = pa.array([use.name.lower() if use else None for use in Use], TEXT)
-    table = table.append_column("learned", pa.array(examples.uses != Use.NONE))
+    table = table.append_column("learned", pa.array(examples.is_learned))
     return table.append_column("used_in", names.take(examples.uses))

@@ -24,12 +24,13 @@ log = get_logger(__name__)
 
 
 class Use(IntEnum):
-    """How a model has used an example. The first three values equal those of `Role`."""
+    """How a model has used an example. All values but `COPY` equal those of `Role`."""
 
     NONE = 0
     TRAINING = 1
     VALIDATION = 2
-    COPY = 3
+    TEST = 3
+    COPY = 4
 
 
 class NewRows(NamedTuple):
@@ -75,6 +76,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def is_learned(self) -> np.ndarray:
+        """The mask of the examples that trained or selected the model, and of their copies."""
+        return (self.uses != Use.NONE) & (self.uses != Use.TEST)
+
     def take(self, rows: np.ndarray) -> "Examples":
         labels = self.labels and self.labels._replace(values=self.labels.values[rows])
         return replace(self, table=self.table.take(rows), uses=self.uses[rows], labels=labels)
@@ -94,10 +100,6 @@ def training_record(predictor: Predictor) -> TrainingRecord:
     return cast(TrainingRecord, predictor.restored.model.training)
 
 
-def model_classes(predictor: Predictor) -> list[str] | None:
-    return getattr(predictor.restored.objective, "names", None)
-
-
 def later_labels(
     predictor: Predictor, tables: Sequence[Table], trained: LabelledTable | None, label: str | None
 ) -> Labels:
@@ -106,7 +108,7 @@ def later_labels(
     `label` names another column. A table without the column has only unknown labels.
     """
     objective = predictor.restored.objective
-    classes = model_classes(predictor)
+    classes = known_classes = getattr(objective, "names", None)
     settings = trained or LabelledTable(
         path="",
         label="label",
@@ -136,7 +138,7 @@ def later_labels(
     if parts[0].ndim == 2:  # a later table may have added classes
         width = len(classes or ())
         parts = [np.c_[p, np.repeat(p[:, :1].clip(max=0), width - p.shape[1], 1)] for p in parts]
-    if unseen := (classes or [])[len(model_classes(predictor) or ()) :]:
+    if unseen := (classes or [])[len(known_classes or ()) :]:
         log.warning(
             "The model never saw the labels %s, so their rows count as its errors.",
             ", ".join([*map(quoted, unseen[:5]), *["…"] * (len(unseen) > 5)]),

@@ -11,18 +11,14 @@ from ..data.derived import aggregate_windows, observed_until
 from ..data.keys import is_null_key
 from ..data.labels import BINARY_CLASSES, Labels
 from ..data.new_tables import NewTables, read_temporal_dataset
-from ..data.profiles import as_dense
 from ..data.tables import NodeData
 from ..data.timing import next_period
-from ..encoders.base import ScalarEncoder
 from ..errors import GraphmillError
 from ..graph.database import Database
 from ..graph.record import is_known
 from ..io.ids import index_of
-from ..io.numbers import parse_numbers
 from ..io.periods import add_months
 from ..io.times import format_time
-from ..io.vocabulary import normalise_name
 from ..serving.forecast import ForecastPredictor, view_of_entities
 from ..serving.predictor import Predictor, Query, indices_of
 from ..settings.schema import DerivedTargets
@@ -47,7 +43,6 @@ def forecast_examples(
     elif label:
         raise GraphmillError("The labels are derived from the new rows. Leave out `label`.")
     else:
-        dataset = replace(dataset, nodes=tables)
         examples = _derived_examples(cast(ForecastPredictor, predictor), new, query, dataset, start)
     groups = {name: f"nodes/{index}" for index, name in enumerate(stored.node_types)}
     new_rows = [
@@ -77,7 +72,14 @@ def _listed_examples(
         argument = "pairs" if forecast.origin == "edges" else f"nodes: {forecast.table}=FILE"
         raise GraphmillError(f"Give the examples with their labels, as `{argument}`.")
     listed = listed[-1:] if new.pairs else listed
-    labels = later_labels(predictor, listed, stored.examples.encoding.table, label)
+    settings = stored.examples.encoding.table
+    labels = later_labels(predictor, listed, settings, label)
+    # The default time is after all rows, so a prediction would read those that decide its label.
+    if query.at is None and settings and isinstance(time := settings.time, str):
+        for rows in (rows for rows in listed if rows.missing_columns([time])):
+            raise GraphmillError(
+                f"{rows.file} lacks the column {time!r}. Add it, or give their time as `at`."
+            )
     table = predictor.predict(new, query._replace(ids=()))
     if len(table) != len(labels.values):
         raise GraphmillError("Every example needs a prediction. Leave out `unknown_nodes`.")
@@ -104,15 +106,14 @@ def _derived_examples(
     database, indices = predictor.extended(dataset)
     if query.at is not None:
         start = predictor.cutoff(query.at, new.options.zone)
-    cut_offs = _cut_offs(database, targets, events, start)[: None if query.at is None else 2]
+    cut_offs = _cut_offs(database, events, start)[: None if query.at is None else 2]
     # Rows that are merely missing would count as inactivity, in the labels too.
     coverage = predictor.builder.coverage
     new_times = coverage.new_times(database, dataset.nodes, indices)
     coverage.refuse_gaps(new_times, cut_offs[-1], bool(new.options.allow_gap))
-    given = list(zip(dataset.nodes, indices, strict=True))
-    values = _operand_values(database, targets, events, given, cut_offs)
+    _require_operands(database, targets, cut_offs)
     entities, windows, _, labels = aggregate_windows(
-        cut_offs, targets, events, values, database.node_types
+        cut_offs, targets, events, database.operands, database.node_types
     )
     ids = database.node_types[database.entities].ids
     is_scored = is_known(labels)
@@ -131,16 +132,14 @@ def _derived_examples(
     return Examples(table, ["id", "time"], uses, [], Labels(labels[rows], classes), notes=[note])
 
 
-def _cut_offs(database: Database, targets: DerivedTargets, events: str, start: float) -> np.ndarray:
+def _cut_offs(database: Database, events: str, start: float) -> np.ndarray:
     """Return the cut-offs from `start` to the end of the last complete window."""
     within, dated = database.forecast.within, database.forecast.dated
     times = cast(np.ndarray, database.node_types[events].times)
     end = observed_until(times, next_period(events, database.node_types), within, dated)
-    if months := calendar_months(targets.within):
-        counts = np.arange(2 + max(0, (end - start) // (28 * months * DAY)), dtype=int)
-        cut_offs = DAY * add_months(np.array([start // DAY]), months * counts) + start % DAY
-    else:
-        cut_offs = start + within * np.arange(2 + max(0, (end - start) // within))
+    # A calendar month may be a tenth shorter than `within`.
+    counts = np.arange(2 + max(0, (end - start) // (0.9 * within)), dtype=int)
+    cut_offs = _add_windows(database, start, counts)
     if cut_offs[1] > end:
         first, last, now = (format_time(time, dated) for time in (*cut_offs[:2], end))
         raise GraphmillError(
@@ -150,48 +149,38 @@ def _cut_offs(database: Database, targets: DerivedTargets, events: str, start: f
     return cut_offs[cut_offs <= end]
 
 
-def _operand_values(
-    database: Database,
-    targets: DerivedTargets,
-    events: str,
-    given: list[tuple[NodeData, np.ndarray]],
-    cut_offs: np.ndarray,
-) -> np.ndarray:
-    """Return what each row adds to a label. A stored row's value is decoded from its features."""
-    nodes = database.node_types[events]
-    if targets.aggregate in ("any", "count"):
-        return np.ones(len(nodes))
-    operand = targets.operand.removeprefix(f"{events}.")
-    times = cast(np.ndarray, nodes.times)
-    is_needed = (times >= cut_offs[0]) & (times < cut_offs[-1])
-    values = np.full(len(nodes), np.nan)
-    for data, rows in given:
-        if data.type == events:
-            values[rows] = parse_numbers(data.table[operand], "Correct it, or empty it.")
-            is_needed[rows] = False
-    if not len(rows := np.flatnonzero(is_needed)):
-        return values
-    for name, encoder in nodes.encoding.columns.items():
-        if normalise_name(name) == normalise_name(operand) and isinstance(encoder, ScalarEncoder):
-            features = nodes.features[rows][:, nodes.encoding.spans()[name]]
-            values[rows] = encoder.decode(as_dense(features))
-            return values
-    raise GraphmillError(
-        f"The model does not store {targets.operand}. Give all rows of {events} from "
-        f"{format_time(cut_offs[0], database.forecast.dated)} on."
-    )
+def _add_windows(database: Database, time: float, counts: np.ndarray) -> np.ndarray:
+    """Return the times that are `counts` windows of a derived target after `time`."""
+    targets = cast(DerivedTargets, database.examples.encoding.targets)
+    if months := calendar_months(targets.within):
+        return DAY * add_months(np.array([time // DAY]), months * counts) + time % DAY
+    return time + database.forecast.within * counts
+
+
+def _require_operands(database: Database, targets: DerivedTargets, cut_offs: np.ndarray) -> None:
+    if database.operands is None:
+        return
+    times = cast(np.ndarray, database.node_types[str(database.examples.encoding.events)].times)
+    is_absent = np.isinf(database.operands) & (times >= cut_offs[0]) & (times < cut_offs[-1])
+    if is_absent.any():
+        first = format_time(times[is_absent].min(), database.forecast.dated)
+        raise GraphmillError(
+            f"The labels need {targets.operand}, and {is_absent.sum():,} rows from {first} on were "
+            "given without that column. Give them with it."
+        )
 
 
 def _uses(predictor: Predictor, column: pa.ChunkedArray) -> np.ndarray:
-    """Mark the examples whose labels overlap those that trained or selected the model, by time."""
-    forecast = cast(Database, predictor.graph).forecast
-    summary = training_record(predictor).summary
+    """Find each example's `Use` by time. It is learned if its window overlaps a learned one."""
+    database = cast(Database, predictor.graph)
+    forecast, summary = database.forecast, training_record(predictor).summary
     if forecast.dated:
         times = column.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy()
     else:
         times = column.to_numpy() * SECOND
-    horizon = max(1.0, min(forecast.within, forecast.wait))
-    ends = np.array([summary.learned_until, summary.selected_until]) + horizon
-    return np.array([Use.TRAINING, Use.VALIDATION, Use.NONE], np.int8)[
-        ends.searchsorted(times, "right")
-    ]
+    starts = np.array([summary.learned_until, summary.selected_until])
+    ends = starts + max(1.0, min(forecast.within, forecast.wait))
+    if database.examples.encoding.targets:
+        ends = np.concatenate([_add_windows(database, time, np.ones(1, int)) for time in starts])
+    masks = [times < ends[0], times < ends[1], times <= (summary.tested_until or -np.inf)]
+    return np.select(masks, [Use.TRAINING, Use.VALIDATION, Use.TEST], Use.NONE).astype(np.int8)

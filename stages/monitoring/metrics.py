@@ -8,11 +8,12 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..io.arrays import TEXT
+from ..ranking.evaluation import user_values
 from ..serving.predictor import Predictor
 from ..serving.training_record import mean_label
 from . import estimates
 from .estimates import Estimate, average, mean, ratio
-from .examples import Examples, training_record
+from .examples import Examples, Use, training_record
 
 Metrics = dict[str, Estimate]
 # The calibration is also shown in this many bands of the prediction, each of at least these rows.
@@ -46,9 +47,11 @@ def model_metrics(predictor: Predictor, examples: Examples) -> Metrics:
     logs = np.log(predicted) - correction if objective.logarithm else None
     actual = _values(predictor, examples)
     metrics = _value_metrics(predicted, logs, actual)
-    if "lower" in table.column_names and not table["lower"].null_count:
+    # The intervals were scaled to cover the test examples.
+    is_new = examples.uses != Use.TEST
+    if "lower" in table.column_names and is_new.any():
         lower, upper = (table[name].to_numpy() for name in ("lower", "upper"))
-        metrics["coverage"] = mean((lower <= actual) & (actual <= upper))
+        metrics["coverage"] = ratio(is_new & (lower <= actual) & (actual <= upper), is_new)
     return _by_units(metrics, examples)
 
 
@@ -170,24 +173,20 @@ def _value_metrics(
 
 
 def _list_metrics(predictor: Predictor, examples: Examples, column: str) -> Metrics:
-    """Average over links, or over users, as ranking/evaluation.py does in the test."""
+    """Average over links, or over users, as the test does."""
     settings = predictor.restored.metadata.task.settings
     k, users = settings["k"], _units(examples)
     assert users is not None
-    ranks = examples.table[column].cast(pa.float64()).fill_null(np.inf).to_numpy()
-    n_relevant, n_hits = np.bincount(users), np.bincount(users, ranks <= k)
+    ranks, n_relevant = examples.table[column].fill_null(0).to_numpy(), np.bincount(users)
+    hits = np.zeros((len(n_relevant), k), bool)
+    hits[users[ranks > 0], ranks[ranks > 0] - 1] = True
     if predictor.task.ranks == "links":
-        reciprocal_ranks = np.bincount(users, 1 / ranks)
-        return {"recall": ratio(n_hits, n_relevant), "mrr": ratio(reciprocal_ranks, n_relevant)}
-    ideal = np.cumsum(1 / np.log2(2 + np.arange(k)))[n_relevant.clip(max=k) - 1]
-    ndcg = np.bincount(users, 1 / np.log2(1 + ranks)) / ideal
-    metrics = {"hit_rate": mean(n_hits > 0), "ndcg": mean(ndcg)}
-    if settings.get("query") == "latest":  # its MRR needs the ranks beyond the list
-        return metrics
-    best = np.zeros(len(n_hits))
-    np.maximum.at(best, users, 1 / ranks)
-    others = {"recall": n_hits / n_relevant, "precision": n_hits / k, "mrr": best}
-    return metrics | {name: mean(values) for name, values in others.items()}
+        totals = {"recall": hits.sum(axis=1), "mrr": hits @ (1 / np.arange(1, k + 1))}
+        return {name: ratio(values, n_relevant) for name, values in totals.items()}
+    values = user_values(hits, n_relevant)
+    # The MRR of the next item needs the ranks beyond the list.
+    names = ("hit_rate", "ndcg") if settings.get("query") == "latest" else values
+    return {name: mean(values[name]) for name in names}
 
 
 def _units(examples: Examples) -> np.ndarray | None:

@@ -46,6 +46,7 @@ def node_examples(
     labels = later_labels(predictor, [data.table for data in tables], trained, label)
 
     ids = table["id"].combine_chunks()
+    is_same_graph = _is_stored_graph(predictor, dataset, query)
     rows, uses = np.full(len(table), -1), np.zeros(len(table), np.int8)
     offset = 0
     for data in tables:
@@ -55,7 +56,7 @@ def node_examples(
         indices = index_of(ids, data.table[data.settings.id].cells)
         is_own &= indices >= 0
         rows[is_own] = offset + indices[is_own]
-        uses[is_own] = _node_uses(predictor, built, data.type, ids.filter(is_own))
+        uses[is_own] = _node_uses(predictor, built, data.type, ids.filter(is_own), is_same_graph)
         offset += len(data.table)
     keys = node_identifiers(built.graph).column_names
     new_rows = static_rows(stored, dataset, built)
@@ -119,13 +120,15 @@ def edge_examples(
         keys = np.c_[keys, np.r_[learned["times"], edge_times(pairs[time], relation)]]
     old, groups = np.split(np.unique(keys, axis=0, return_inverse=True)[1], [len(learned["pairs"])])
     uses = np.zeros(len(keys), np.int8)
-    for role in (Role.VALIDATION, Role.TRAIN):
+    for role in (Role.TEST, Role.VALIDATION, Role.TRAIN):
         uses[old[learned["roles/0"] == role]] = role
     group = f"relations/{list(stored.relations).index(name)}"
     new_rows = [NewRows("pairs", group, relation.encoding, pairs)]
+    uses = uses[groups]
     if new.has_rows:
-        new_rows += static_rows(stored, *_build(predictor, new, query))
-    uses = uses[groups] * (query.join is not False)
+        dataset, built = _build(predictor, new, query)
+        new_rows += static_rows(stored, dataset, built)
+        uses *= _is_stored_graph(predictor, dataset, query)
     return Examples(table, ["source", "target"], uses, new_rows, labels).labelled()
 
 
@@ -169,6 +172,14 @@ def _build(predictor: Predictor, new: NewTables, query: Query) -> tuple[Dataset,
     return dataset, StaticGraphBuilder(stored).transform(dataset, None if is_alone else stored)
 
 
+def _is_stored_graph(predictor: Predictor, dataset: Dataset, query: Query) -> bool:
+    """Check that the tables' ids mean stored nodes. Without a join, most edges must show it."""
+    if query.join is not False or predictor.restored.missing_graph:
+        return query.join is not False
+    overlap = StaticGraphBuilder(predictor.graph).transform(dataset, predictor.graph).overlap
+    return 2 * overlap.new_pairs < overlap.between_known
+
+
 def _read_graphs(stored: Graph, new: NewTables) -> tuple[GraphTable, Table]:
     encoding = stored.collection.graphs.encoding if stored.collection else Encoding()
     # An earlier format has only the name of the node table's column of graph ids.
@@ -181,7 +192,9 @@ def _read_graphs(stored: Graph, new: NewTables) -> tuple[GraphTable, Table]:
     return settings.model_copy(update={"id": name}), table
 
 
-def _node_uses(predictor: Predictor, built: NewGraph, name: str, ids: pa.Array) -> np.ndarray:
+def _node_uses(
+    predictor: Predictor, built: NewGraph, name: str, ids: pa.Array, is_same_graph: bool
+) -> np.ndarray:
     stored = predictor.graph
     old, new = stored.node_types[name], built.graph.node_types[name]
     roles = training_record(predictor).examples[f"roles/{list(stored.node_types).index(name)}"]
@@ -190,7 +203,7 @@ def _node_uses(predictor: Predictor, built: NewGraph, name: str, ids: pa.Array) 
         old_hashes = _hashes(old.features[: len(roles)])
         hashes = _hashes(new.features[index_of(ids, new.ids)])
     indices = index_of(ids, old.ids)
-    return _uses(predictor, roles, old_hashes, indices, hashes, bool(built.known.any()))
+    return _uses(predictor, roles, old_hashes, indices, hashes, is_same_graph)
 
 
 def _hashes(features: FeatureMatrix) -> np.ndarray:
@@ -215,9 +228,10 @@ def _uses(
     if not is_same_graph:
         known = known[old_hashes[indices[known]] == hashes[known]]
     is_used = np.isin(roles, [Role.TRAIN, Role.VALIDATION])
-    uses[known] = (roles * is_used)[indices[known]]
+    uses[known] = roles[indices[known]]
     values, counts = np.unique(old_hashes[is_used], return_counts=True)
     has_copies = training_record(predictor).summary.has_copies
     if has_copies or counts.sum() - len(counts) <= MAX_REPEATED * counts.sum():
-        uses[(uses == Use.NONE) & np.isin(hashes, values[counts <= MAX_COPIES])] = Use.COPY
+        is_copy = np.isin(hashes, values[counts <= MAX_COPIES])
+        uses[is_copy & np.isin(uses, [Use.NONE, Use.TEST])] = Use.COPY
     return uses

@@ -1,5 +1,6 @@
 """An evaluation in words: its findings, its table of scores, and its page."""
 
+from pathlib import Path
 from typing import Any
 
 from ..reporting.formatting import METRIC_NAMES, abbreviated, counted, format_number, points
@@ -13,7 +14,7 @@ USES = {
     Use.COPY: "equal to such a row under another id",
 }
 MAX_NAMED_COLUMNS = 8
-# A mean prediction is called off if it is this many standard errors from the mean label.
+# A mean prediction is called biased if it is this many standard errors from the mean label.
 CALIBRATION_ERRORS = 3
 MIN_CALIBRATION_ROWS = 50
 MAX_PAGE_ROWS = 50
@@ -29,25 +30,28 @@ def format_score(metric: str, value: float | None) -> str:
     """Format a loss in its own units, and any other metric in per cent."""
     if value is None:
         return "–"
-    return f"{value:.3g}" if metric in LOSSES and value < 100 else _format(metric, value)
+    if metric not in LOSSES:
+        return points(value)
+    return f"{value:.3g}" if value < 100 else format_number(value)
 
 
 def findings(result: EvaluationResult) -> list[str]:
     """State the main metric, how it compares, what was left out, and what drifts."""
     scores = result.scores.to_pylist()
     texts = []
-    if result.uses[Use.NONE]:
+    if result.n_fresh:
         texts += _main_findings(result, scores[0])
     else:
         texts.append("There is no score, since every row is one that the model has learned from.")
-    if n_learned := result.uses.total() - result.uses[Use.NONE]:
-        counts = ", ".join(f"{result.uses[u]:,} {USES[u]}" for u in USES if result.uses[u])
+    if n_learned := result.learned.total():
+        counts = ", ".join(f"{result.learned[u]:,} {USES[u]}" for u in USES if result.learned[u])
         texts.append(f"The scores leave out {counted(n_learned, 'row')}: {counts}.")
     for row in (row for row in scores if row["metric"] == "coverage" and row["lower"] is not None):
         is_nominal = row["lower"] <= result.coverage <= row["upper"]
         texts.append(
-            f"The {metric_name(result, 'coverage')} is {points(row['value'])} %, which chance "
-            f"{'explains' if is_nominal else 'does not explain'}."
+            f"On {counted(row['rows'], 'row')} outside the test set, the "
+            f"{metric_name(result, 'coverage')} is {points(row['value'])} %, which "
+            f"{'is consistent with' if is_nominal else 'differs significantly from'} that level."
         )
     return [*texts, *_calibration_findings(result), _drift_finding(result), *result.notes]
 
@@ -88,11 +92,11 @@ def as_text(result: EvaluationResult) -> str:
     return "\n".join([*lines, *[""] * bool(lines), *findings(result)])
 
 
-def page(result: EvaluationResult) -> str:
-    """Render the evaluation as one page of HTML that needs no other file."""
-    from ..reporting.rendering import render  # imports matplotlib, which is slow
+def write_page(path: Path, result: EvaluationResult) -> None:
+    """Write the evaluation as one self-contained page of HTML."""
+    from ..reporting.rendering import render, write_text  # imports matplotlib, which is slow
 
-    return render(
+    page = render(
         "evaluation.html",
         model=result.model,
         findings=findings(result),
@@ -102,10 +106,7 @@ def page(result: EvaluationResult) -> str:
         drift=result.drift.to_pylist(),
         limit=MAX_PAGE_ROWS,
     )
-
-
-def _format(metric: str, value: float) -> str:
-    return format_number(value) if metric in LOSSES else points(value)
+    write_text(path, page)
 
 
 def _difference(row: Row) -> str:
@@ -157,7 +158,7 @@ def _main_findings(result: EvaluationResult, row: Row) -> list[str]:
 
 
 def _calibration_findings(result: EvaluationResult) -> list[str]:
-    """Name the class, or the label, whose mean prediction is furthest off, if any clearly is."""
+    """Name the class, or the label, whose mean prediction is most significantly biased."""
 
     def excess(row: Row) -> float:
         return abs(row["actual"] - row["predicted"]) - CALIBRATION_ERRORS * row["standard_error"]
@@ -165,7 +166,9 @@ def _calibration_findings(result: EvaluationResult) -> list[str]:
     rows = [
         row
         for row in result.calibration.to_pylist()
-        if row["rows"] == result.uses[Use.NONE] >= MIN_CALIBRATION_ROWS and excess(row) > 0
+        if row["rows"] == result.n_fresh >= MIN_CALIBRATION_ROWS
+        and row["standard_error"] is not None
+        and excess(row) > 0
     ]
     if not rows:
         return []

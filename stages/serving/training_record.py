@@ -169,6 +169,7 @@ def _periods(times: np.ndarray, roles: np.ndarray) -> dict[str, float]:
     return {
         "learned_until": times[roles == Role.TRAIN].max(),
         "selected_until": times[np.isin(roles, [Role.TRAIN, Role.VALIDATION])].max(),
+        "tested_until": times[roles != Role.NONE].max(),
         "data_end": times[np.isfinite(times)].max(),
     }
 
@@ -184,6 +185,6 @@ def _example_arrays(model: StoredModel, roles: np.ndarray) -> Arrays:
     name = str(model.metadata.relation)
     relation, events = graph.relations[name], sorted_events(graph, name)
     starts = [graph.span(end).start for end in (relation.source, relation.destination)]
-    is_used = np.isin(roles, [Role.TRAIN, Role.VALIDATION])
+    is_used = roles != Role.NONE
     arrays = {"roles/0": roles[is_used], "pairs": (events.pairs()[is_used] - starts).astype("i4")}
     return arrays | ({} if events.times is None else {"times": events.times[is_used]})

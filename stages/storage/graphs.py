@@ -102,6 +102,8 @@ def serialise_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
         arrays["graphs/owners"] = collection.graph_index
     if graph.originals is not None:
         arrays["originals"] = graph.originals
+    if isinstance(graph, Database) and graph.operands is not None:
+        arrays["operands"] = graph.operands
     return arrays, GraphMetadata(
         audit=graph.audit,
         node_types=[_node_metadata(*named) for named in graph.node_types.items()],
@@ -130,7 +132,9 @@ def deserialise_graph(arrays: Arrays, metadata: GraphMetadata) -> Graph:
     graph = Graph(
         node_types, relations, *notes, collection, metadata.audit, arrays.get("originals")
     )
-    return Database(**vars(graph), forecast=metadata.forecast) if metadata.forecast else graph
+    if not metadata.forecast:
+        return graph
+    return Database(**vars(graph), forecast=metadata.forecast, operands=arrays.get("operands"))
 
 
 def _node_metadata(name: str, nodes: Nodes) -> NodesMetadata:

@@ -21,6 +21,7 @@ class TrainingSummary(Record):
     has_copies:     whether the audit found that equal rows are copies, and not equal by chance
     learned_until:  the time of the last example that the model was trained on
     selected_until: the time of the last example that it was trained or validated on
+    tested_until:   the time of the last example that it was trained, validated or tested on
     data_end:       the time of the last example, which for derived targets has no label yet
     """
 
@@ -29,6 +30,7 @@ class TrainingSummary(Record):
     has_copies: bool = False
     learned_until: float | None = None
     selected_until: float | None = None
+    tested_until: float | None = None
     data_end: float | None = None
 
 

@@ -135,8 +135,7 @@ def test_learned_rows_and_their_copies_are_left_out(model, refitted):
     copies = NODES[splits[NODES["id"]].to_numpy() == "train"][:20].eval("id = id + 5000")
     evaluation = model.evaluate(pd.concat([NODES, LATER, copies]), LATER_EDGES)
     rows = evaluation.rows.set_index("id")
-    expected = splits.map({"train": "training", "validation": "validation", "test": "none"})
-    assert rows["used_in"][splits.index].fillna("none").tolist() == expected.tolist()
+    assert rows["used_in"][splits.index].tolist() == splits.replace("train", "training").tolist()
     assert (rows["used_in"][copies["id"]] == "copy").all()
     accuracy = (rows["prediction"] == rows["label"]).groupby(rows["learned"]).mean()
     first = evaluation.scores.iloc[0]
@@ -150,6 +149,19 @@ def test_learned_rows_and_their_copies_are_left_out(model, refitted):
     assert "There is no score" in repr(in_sample)
     # Another graph may use the same ids.
     assert not refitted.evaluate(LATER.eval("id = id - 1000"), join=False).rows["learned"].any()
+
+
+def test_a_featureless_graph_is_recognised_by_its_edges_without_a_join():
+    nodes = {"path": NODES[["id", "tier"]], "label": "tier"}
+    model = fit({"nodes": nodes, "edges": {"path": EDGES}}, TREES | {"spectral": 0})
+    rows = model.evaluate(nodes["path"], EDGES, join=False).rows
+    assert rows["learned"].tolist() == (model.predictions["split"] != "test").tolist()
+    others = EDGES.assign(target=EDGES["target"].to_numpy()[::-1])
+    assert not model.evaluate(nodes["path"], others, join=False).rows["learned"].any()
+
+
+def test_a_repeated_id_is_scored_once(model):
+    assert len(model.evaluate(LATER, LATER_EDGES, ids=[1000, 1001, 1000]).rows) == 2
 
 
 def test_two_models_are_compared_on_the_rows_that_neither_has_learned(model, refitted):
@@ -211,7 +223,14 @@ def test_regression_on_a_logarithm():
         [part.mean() for part in pair]
     )
     # The test rows are fresh, so they reproduce the quoted scores.
-    again = model.evaluate(NODES).scores.dropna(subset="quoted")
+    again = model.evaluate(NODES).scores
+    # They calibrated the intervals, so they are no evidence of coverage.
+    assert "coverage" not in again["metric"].tolist()
+    both = model.evaluate(pd.concat([NODES, LATER]), LATER_EDGES)
+    later = both.rows.query("id >= 1000")
+    is_covered = later["label"].between(later["lower"], later["upper"])
+    assert [scores(both, c)["coverage"] for c in ("value", "rows")] == [is_covered.mean(), 300]
+    again = again.dropna(subset="quoted")
     assert again["metric"].tolist() == ["log_r2", "plain_r2", "mae"]
     assert again["value"].tolist() == approx(again["quoted"].tolist(), rel=1e-4)
 
@@ -239,9 +258,11 @@ def test_a_later_edge_of_a_learned_pair_is_fresh():
     payments["state"] = np.where(payments["amount"] > random.lognormal(size=600), "late", "paid")
     edges = {"path": payments[:400], "label": "state", "positive": ["late"], "time": "sent"}
     edges |= {"source": "source", "target": "target", "features": ["amount"]}
-    evaluation = fit({"edges": edges, "history": "static"}, task="edge").evaluate(pairs=payments)
-    expected = ["training"] * 320 + ["validation"] * 40 + ["none"] * 240
-    assert evaluation.rows["used_in"].fillna("none").tolist() == expected
+    model = fit({"edges": edges, "history": "static"}, task="edge")
+    expected = ["training"] * 320 + ["validation"] * 40 + ["test"] * 40 + ["none"] * 200
+    for keys in ({"join": False}, {"join": False, "edges": payments[:400]}, {}):
+        evaluation = model.evaluate(pairs=payments, **keys)
+        assert evaluation.rows["used_in"].fillna("none").tolist() == expected
     is_late = payments["state"][360:] == "late"
     auc = metrics.roc_auc_score(is_late, evaluation.rows["probability_1"][360:])
     assert scores(evaluation)["roc_auc"] == approx(auc)

@@ -9,7 +9,7 @@ from sklearn import metrics
 from support.commands import graphmill as command
 from support.monitoring import fit, scores
 
-from graphmill import GraphmillError
+from graphmill import GraphmillError, load
 
 approx = pytest.approx
 START = pd.Timestamp("2024-01-01")
@@ -42,11 +42,11 @@ def fit_shop(targets=None, **keys):
     return fit(entry, task="forecast")
 
 
-def derive(cut_offs, aggregate):
+def derive(cut_offs, aggregate, orders=ORDERS):
     """Return each existing customer's aggregate of the amounts between successive cut-offs."""
     parts = {}
     for start, end in pairwise(cut_offs):
-        window = ORDERS[ORDERS["placed"].between(start, end, "left")]
+        window = orders[orders["placed"].between(start, end, "left")]
         existing = CUSTOMERS["id"][CUSTOMERS["joined"] < start]
         parts[start] = window.groupby("who")["amount"].agg(aggregate).reindex(existing)
     return pd.concat(parts)
@@ -110,7 +110,7 @@ def test_a_cut_off_that_the_model_has_learned_from_is_flagged(churn):
         split: set(churn.evaluate(at=first[split]).rows["used_in"].fillna("none"))
         for split in ("train", "validation", "test")
     }
-    assert uses == {"train": {"training"}, "validation": {"validation"}, "test": {"none"}}
+    assert uses == {"train": {"training"}, "validation": {"validation"}, "test": {"test"}}
     overlapping = pd.Timestamp(first["test"]) - pd.Timedelta(days=1)
     assert churn.evaluate(at=overlapping).rows["learned"].all()
 
@@ -124,12 +124,43 @@ def test_sums_over_calendar_months_include_stored_rows(folder):
     command("evaluate", "model.h5", *tables, "--at", "2024-10-01", "--out", "october")
     rows = pd.read_csv("october-rows.csv")
     labels = derive(pd.to_datetime(["2024-10-01", "2024-11-01"]), "sum").fillna(0)
-    assert rows["label"].tolist() == approx(labels.tolist(), rel=1e-5)
+    assert rows["label"].tolist() == approx(labels.tolist(), rel=1e-12)
     r2 = metrics.r2_score(labels, rows["prediction"])
     assert pd.read_csv("october.csv")["value"][0] == approx(r2, rel=1e-4)
     start = pd.Timestamp(model.predictions["time"].max())
     labels = derive([start + pd.DateOffset(months=count) for count in range(4)], "sum").fillna(0)
-    assert model.evaluate(LATER).rows["label"].tolist() == approx(labels.tolist(), rel=1e-5)
+    assert model.evaluate(LATER).rows["label"].tolist() == approx(labels.tolist(), rel=1e-12)
+    # The last validation window overlaps a cut-off on its final day, however long that month is.
+    test = pd.Timestamp(model.predictions.query("split == 'test'")["time"].min())
+    assert model.evaluate(at=test - pd.Timedelta(days=1)).rows["learned"].all()
+
+
+def test_an_update_stores_exact_values_and_empty_cells(folder):
+    model = fit_shop({"mean": "orders.amount", "within": "30d"})
+    orders = NEW.assign(amount=(NEW["amount"] + 1e7).mask(NEW["id"] % 3 == 0))
+    model.update(LATER | {"orders": orders}).save("model.h5")
+    cut_offs = pd.date_range(model.predictions["time"].max(), NEW["placed"].max(), freq="30D")
+    labels = derive(cut_offs, "mean", pd.concat([OLD, orders])).dropna()
+    assert load("model.h5").evaluate().rows["label"].tolist() == approx(labels.tolist(), rel=1e-12)
+
+
+def test_later_values_are_read_in_the_notation_of_training():
+    old = OLD.assign(amount=[f"1.000,{n % 100:02}" for n in OLD["id"]])
+    model = fit_shop({"mean": "orders.amount", "within": "30d"}, path=old, features=[])
+    rows = model.evaluate(LATER | {"orders": NEW.assign(amount="1.250")}).rows
+    assert rows["label"].iloc[-1] == 1250
+
+
+def test_a_daily_sum_of_a_column_that_is_no_feature():
+    model = fit_shop({"sum": "orders.amount", "within": "1d"}, features=[])
+    # One entity's many examples are one observation, which has no standard error.
+    evaluation = model.update(LATER).evaluate(ids=[who := NEW["who"].mode()[0]])
+    cut_offs = pd.date_range(model.predictions["time"].max(), NEW["placed"].max(), freq="1D")
+    labels = derive(cut_offs, "sum").fillna(0)[:, who]
+    assert evaluation.rows["label"].tolist() == approx(labels.tolist(), rel=1e-12)
+    assert f"On {len(labels)} fresh rows" in repr(evaluation)
+    with pytest.raises(GraphmillError, match="given without that column"):
+        model.update(LATER | {"orders": NEW.drop(columns="amount")}).evaluate()
 
 
 def test_labelled_rows_of_a_forecast():
@@ -148,6 +179,8 @@ def test_labelled_rows_of_a_forecast():
     assert other["probability_yes"][:51].tolist() == approx(
         rows["probability_yes"][len(OLD) :][:51].tolist(), abs=1e-6
     )
+    with pytest.raises(GraphmillError, match="lacks the column 'placed'"):
+        model.evaluate(LATER | {"orders": NEW.drop(columns="placed")})
     cents = model.evaluate(LATER | {"orders": NEW.eval("amount = 100 * amount")})
     assert cents.drift.loc[0, ["table", "column", "verdict"]].tolist() == [
         "orders",
@@ -194,6 +227,8 @@ def test_lists_are_scored_on_later_interactions(query):
     assert scores(evaluation)[expected.columns].tolist() == approx(expected.mean().tolist())
     errors = scores(evaluation, "standard_error")[expected.columns]
     assert errors.tolist() == approx(expected.astype(float).sem().tolist())
+    # A user's NDCG grows with the number of later interactions, unless only the next one counts.
+    assert pd.isna(evaluation.scores["versus_quoted"][0]) == (query == "history")
 
     popular = model.recommend(["nobody"], k=100)["item"].tolist()
     for row in evaluation.rows.query("not learned").fillna({"baseline_rank": 0}).itertuples():
