@@ -50,7 +50,7 @@ Join = Annotated[
     bool | None,
     typer.Option(
         "--join/--alone",
-        help="Whether to add the tables to the training graph. The default is --join if any of "
+        help="Whether to add the tables to the stored graph. The default is --join if any of "
         "their ids is in that graph.",
         show_default=False,
     ),

@@ -134,12 +134,12 @@ class Model:
         Args:
             nodes: A frame or a path; a list of them; or a dict of them by node type. Or a whole
                 graph, of any kind that `fit` takes.
-            edges: Edge tables, in the same forms. They may refer to nodes of the training graph.
+            edges: Edge tables, in the same forms. They may refer to nodes of the stored graph.
             pairs: For the tasks `link` and `edge`, a table of the pairs to score.
             graphs: For a collection, a row per graph, if the model was trained with such columns.
             ids: The nodes or entities to predict for, which may be stored or new. By default they
                 are those that `nodes` lists.
-            join: Whether to add the tables to the training graph. By default they are added if any
+            join: Whether to add the tables to the stored graph. By default they are added if any
                 of their ids is in that graph.
             at: For a forecast, the cut-off time: a date, a number or text.
             coverage: For a regression, the probability that the label is between the columns

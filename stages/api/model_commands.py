@@ -105,9 +105,10 @@ def update(
     device: flags.Device = None,
 ) -> None:
     """Add new rows to a saved model's stored graph, without training."""
+    from ..io.atomic import locking_folder
     from ..storage.models import write_model
 
-    with messages_with_flags(context):
+    with messages_with_flags(context), locking_folder((out or model).parent):
         predictor, new = load_request(model, context)
         write_model(out or model, predictor.update(new))
         print(f"Wrote {out or model}.", file=sys.stderr)

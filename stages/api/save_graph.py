@@ -17,7 +17,7 @@ from ..io.vocabulary import names_matching
 from ..schema.keys import choose_id, id_candidates
 from ..settings.audit import HeldOut
 from ..settings.schema import Schema
-from ..settings.tables import COLUMN_SPLIT, EdgeTable, NodeTable, settings_from
+from ..settings.tables import COLUMN_SPLIT, EdgeTable, Kind, NodeTable, settings_from
 from ..settings.task import SplitSettings
 from ..storage.graphs import write_graph
 from .frames import Inputs, columns_of
@@ -73,6 +73,9 @@ def save_graph(
     edge_settings = settings_from(EdgeTable, keys, path="edges", features=features)
     node_table = table_from_columns("nodes", columns)
     edge_table = table_from_columns("edges", tables.edges)
+    node_kinds, edge_kinds = _kinds_by_table(node_settings.kinds, node_table, edge_table)
+    node_settings = node_settings.model_copy(update={"kinds": node_kinds})
+    edge_settings = edge_settings.model_copy(update={"kinds": edge_kinds})
     if "id" not in keys and not names_matching("id", node_table.names):
         node_settings, node_table = _with_id(node_settings, node_table, edge_settings, edge_table)
     sources = inputs.sources | {"nodes": InMemory(node_table), "edges": InMemory(edge_table)}
@@ -99,6 +102,15 @@ def _tables(graph: Any, nodes: dict[str, Any] | None, id_column: str | None) -> 
             "HeteroData or several graphs."
         )
     return tables
+
+
+def _kinds_by_table(
+    kinds: dict[str, Kind], nodes: Table, edges: Table
+) -> tuple[dict[str, Kind], dict[str, Kind]]:
+    """Give each table the kinds of its columns. The node table refuses those that neither has."""
+    of_edges = {name: kind for name, kind in kinds.items() if not edges.missing_columns([name])}
+    only_of_edges = nodes.missing_columns(of_edges)
+    return {name: kind for name, kind in kinds.items() if name not in only_of_edges}, of_edges
 
 
 def _with_id(

@@ -27,4 +27,4 @@ class GraphBuilder(ABC, Generic[Built]):
 
     @abstractmethod
     def transform(self, dataset: Dataset, base: Graph | None = None) -> Built:
-        """Build a graph of new tables, on their own or added to `base`, the training graph."""
+        """Build a graph of new tables, on their own or added to `base`, the stored graph."""

@@ -1,11 +1,12 @@
-"""Joining new rows to a static training graph, and measuring how much the two overlap."""
+"""Joining new rows to a stored static graph, and measuring how much the two overlap."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..graph.pairs import isin_sorted, pair_keys
-from ..graph.record import Events, Graph, Nodes, concatenate_events
+from ..graph.record import Events, Graph, Nodes, Relation, concatenate_events
+from .features import blank_row
 from .numbering import NodeIndex, Numbering
 from .tables import foreign_key_relation
 
@@ -15,7 +16,7 @@ TOLERANCE = 1e-5
 
 @dataclass
 class Overlap:
-    """Counts of how new tables relate to the training graph.
+    """Counts of how new tables relate to the stored graph.
 
     listed:        rows of the node tables
     known:         listed nodes whose id the graph has
@@ -73,13 +74,18 @@ def joined_events(
     """Append new rows to those of a graph's relation. A row that both have counts once."""
     relation = graph.relations[name]
     old = _events_within_types(graph, name)
-    ordered = not relation.symmetric
+    # An earlier format lacks the direction of a foreign key from a table to itself.
+    has_direction = not relation.symmetric or relation.joinable_events is not None
+    replaces_keys = is_foreign_key(graph, name) and has_direction
+    ordered = replaces_keys or not relation.symmetric
     types = relation.source, relation.destination
     sizes = [len(graph.node_types[end]) for end in types]
-    retained, added = old, new
+    retained, added, matches = old, new, np.full(len(new), -1)
     if len(between_known := new.pairs()[(new.pairs() < sizes).all(axis=1)]):
         connected = np.sort(pair_keys(old.pairs(), ordered))
-        retained, added = _without_duplicates(old, new, relation.symmetric)
+        matches = _equal_rows(old, new, symmetric=not ordered)
+        retained = old.take(np.delete(np.arange(len(old)), matches[matches >= 0]))
+        added = new.take(matches < 0)
         overlap.between_known += len(between_known)
         overlap.new_pairs += int((~isin_sorted(pair_keys(between_known, ordered), connected)).sum())
         overlap.repeated += len(old) - len(retained)
@@ -87,19 +93,55 @@ def joined_events(
         overlap.relinked_nodes += zip(types, relinked.T, strict=True)
     overlap.edges += len(new)
     overlap.changed_nodes += zip(types, (added.sources, added.destinations), strict=True)
-    table = graph.node_types[relation.source].encoding.table
-    if table and name in (foreign_key_relation(relation.source, key) for key in table.links):
+    if replaces_keys:
         # A row that is listed again replaces its foreign keys.
         is_kept = numbering.nodes[relation.source].rows[retained.sources] < 0
-        overlap.changed_nodes.append((relation.source, retained.sources[~is_kept]))
+        overlap.changed_nodes += zip(types, retained.pairs()[~is_kept].T, strict=True)
         retained = retained.take(is_kept)
-    return concatenate_events([retained, new])
+    return concatenate_events([retained, _with_stored_fields(new, old, matches, relation)])
+
+
+def is_foreign_key(graph: Graph, name: str) -> bool:
+    """Check whether a relation was made from a column of its source type's table."""
+    source = graph.relations[name].source
+    table = graph.node_types[source].encoding.table
+    return bool(table and name in (foreign_key_relation(source, key) for key in table.links))
+
+
+def _with_stored_fields(
+    new: Events, old: Events, matches: np.ndarray, relation: Relation
+) -> Events:
+    """Add the fields that only the old rows have, from each row's match or else as a default."""
+    columns = new.columns()
+    is_matched = matches >= 0
+    for name, stored in old.columns().items():
+        if name not in columns:
+            columns[name] = np.empty((len(new), *stored.shape[1:]), stored.dtype)
+            columns[name][is_matched] = stored[matches[is_matched]]
+            if not is_matched.all():
+                columns[name][~is_matched] = _default_value(name, stored, relation)
+    return Events(**columns)
+
+
+def _default_value(name: str, stored: np.ndarray, relation: Relation) -> float | np.ndarray:
+    """Return the value of an `Events` field for a new row whose table lacks it."""
+    match name:
+        case "weights":
+            return 1
+        case "times":
+            return stored.max() if len(stored) else 0
+        case "features" if relation.encoding.columns:
+            row = blank_row(relation.encoding)
+            return row if isinstance(row, np.ndarray) else row.toarray()
+        case "features":
+            return 0
+    return np.nan if stored.dtype.kind == "f" else -1  # an unknown label or row number
 
 
 def _events_within_types(graph: Graph, name: str) -> Events:
     """Return a relation's rows in order of time, with nodes numbered within their types."""
     relation = graph.relations[name]
-    events = graph.events(name)
+    events = graph.events(name) if relation.joinable_events is None else relation.joinable_events
     if events.times is not None:
         events = events.take(events.times.argsort(kind="stable"))
     return replace(
@@ -109,23 +151,26 @@ def _events_within_types(graph: Graph, name: str) -> Events:
     )
 
 
-def _without_duplicates(old: Events, new: Events, symmetric: bool) -> tuple[Events, Events]:
-    """Remove each pair of an old and a new row that are equal in all the fields that both have.
+def _equal_rows(old: Events, new: Events, symmetric: bool) -> np.ndarray:
+    """Return for each new row its own old row that is equal in the fields that both have, or −1.
 
     If `symmetric`, a row also equals its reverse, but the same direction is matched first.
     """
+    fields = old.columns().keys() & new.columns().keys() & {"weights", "times", "features"}
+    matches = np.full(len(new), -1)
     for ordered in (True, False) if symmetric else (True,):
+        unmatched = np.flatnonzero(matches < 0)
         old_keys, new_keys = (pair_keys(rows.pairs(), ordered) for rows in (old, new))
-        candidates = np.flatnonzero(np.isin(old_keys, new_keys))
-        fields = old.columns().keys() & new.columns().keys() & {"weights", "times", "features"}
+        is_candidate = np.isin(old_keys, new_keys[unmatched])
+        is_candidate[matches[matches >= 0]] = False
+        candidates = np.flatnonzero(is_candidate)
         values = []
-        for rows in (old.take(candidates), new):
+        for rows in (old.take(candidates), new.take(unmatched)):
             pairs = rows.pairs() if ordered else np.sort(rows.pairs(), axis=1)
             values.append(np.column_stack([pairs, *(getattr(rows, f) for f in sorted(fields))]))
         old_matches, new_matches = match_rows(*values)
-        old = old.take(np.delete(np.arange(len(old)), candidates[old_matches]))
-        new = new.take(np.delete(np.arange(len(new)), new_matches))
-    return old, new
+        matches[unmatched[new_matches]] = candidates[old_matches]
+    return matches
 
 
 def match_rows(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ log = get_logger(__name__)
 
 
 class NodeIndex(NamedTuple):
-    """The n nodes of one type: those of any training graph, and then the others sorted by id.
+    """The n nodes of one type: those of any stored graph, and then the others sorted by id.
 
     `rows` (n,) has each node's row in the concatenated node tables, or −1 if none lists it.
     """
@@ -138,5 +138,5 @@ def _match(columns: Sequence[Column], ids: Sequence[pa.Array]) -> list[np.ndarra
 def _describe(id_columns: Sequence[Column], has_base: bool) -> str:
     """Say where a type's ids are listed, for a message."""
     locations = [column.title for column in id_columns[:1]]
-    locations += ["the training graph"] if has_base else []
+    locations += ["the stored graph"] if has_base else []
     return " or in ".join(locations) or "any node table"

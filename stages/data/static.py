@@ -31,7 +31,7 @@ from .features import (
     fit_encoders,
     stack_features,
 )
-from .joining import Overlap, joined_events
+from .joining import Overlap, is_foreign_key, joined_events
 from .labels import label_settings, labelled_rows
 from .numbering import Endpoints, NodeIndex, Numbering, number_nodes
 from .tables import EdgeData, NodeData, candidate_features
@@ -142,7 +142,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
             overlap.count_nodes(name, node_types[name], numbering.nodes[name], stored)
         relations = {}
         for name, relation in self.template.relations.items():
-            if relation.future:
+            if relation.future and not (base and name in base.relations):
                 continue
             pairs = zip(dataset.edges, numbering.endpoints, strict=True)
             parts = [edge_events(d, ends, relation) for d, ends in pairs if d.settings.name == name]
@@ -156,15 +156,29 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
                 joined_events(base, name, events, numbering, overlap) if base else events,
                 directed=relation.directed,
                 repeats=relation.repeats,
-                classes=parts[0][1] if parts else None,
+                classes=(parts[0][1] if parts else None) or relation.classes,
                 dated=relation.dated,
+                future=relation.future,
                 encoding=relation.encoding,
                 cells=relation.cells,
             )
         stand_ins = {name: nodes.encoding.stand_in or "" for name, nodes in node_types.items()}
         graph = build_heterogeneous(node_types, relations, stand_ins)
+        graph = _with_directed_keys(graph, relations, base)
         graph = as_collection(graph, dataset, numbering, self.template.collection)
         return replace(graph, cleaning_counts=graph.cleaning_counts | numbering.cleaning_counts)
+
+
+def _with_directed_keys(graph: Graph, rows: Mapping[str, Edges], base: Graph | None) -> Graph:
+    """Keep the rows of each foreign key from a table to itself, as its edges have no direction."""
+    relations = dict(graph.relations)
+    for name, relation in graph.relations.items():
+        if not (relation.symmetric and is_foreign_key(graph, name)):
+            continue
+        if not base or base.relations[name].joinable_events is not None:
+            ends = np.unique(rows[name].events.pairs(), axis=0) + graph.span(relation.source).start
+            relations[name] = replace(relation, raw_events=Events(*ends.T.astype(np.int32, "C")))
+    return replace(graph, relations=relations)
 
 
 def _mask_of(nodes: list[tuple[str, np.ndarray]], graph: Graph) -> np.ndarray:

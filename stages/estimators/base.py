@@ -151,7 +151,7 @@ class BaseEstimator(ABC):
     def prepare(self, view: View) -> None:  # noqa: B027
         """Set up caches that speed up `predict` and change none of its results.
 
-        `view` is that of the training graph. Assigning a new `state` discards the caches.
+        `view` is that of the stored graph. Assigning a new `state` discards the caches.
         """
 
     @classmethod

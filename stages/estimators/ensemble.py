@@ -107,11 +107,11 @@ class Estimator(BaseEnsemble[BlendedMember]):
             ignores_edges = np.array([estimator.settings.ignores_edges() for estimator in models])
             threshold = 0.0
             if task.unit == "nodes" and not task.metadata.transfer_types and ignores_edges.any():
-                degrees = np.sort(_degrees(task.input.view)[task.nodes(Role.TRAIN)])
+                degrees = np.sort(task.input.view.edges.degrees[task.nodes(Role.TRAIN)])
                 threshold = float(degrees[:MIN_DEGREE_RANK][-1] / 2)
             isolated_weights, isolated_outputs = blend_subset(ignores_edges & bool(threshold))
             if threshold:
-                is_isolated = _degrees(evaluation)[task.nodes(Role.VALIDATION)] == 0
+                is_isolated = evaluation.edges.degrees[task.nodes(Role.VALIDATION)] == 0
                 out_of_fold[is_isolated] = isolated_outputs[is_isolated]
             epoch = Epoch(0.0, *task.objective.validate(out_of_fold, labels, task.input.metric))
 
@@ -196,7 +196,7 @@ class Estimator(BaseEnsemble[BlendedMember]):
         is_unreachable = np.zeros(len(nodes), bool)
         if view.matching:
             is_unreachable = ~view.matching.is_reachable(nodes)
-        degrees = _degrees(view)[nodes]
+        degrees = view.edges.degrees[nodes]
         threshold = self.state.metadata["lone_below"]
         is_isolated = (is_unreachable | (degrees == 0)) & (degrees < threshold)
         is_unreachable &= any(record.far_weight for record in self.records)
@@ -227,13 +227,6 @@ class EnsembleDecoder(nn.Module):
 
     def pool(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
         return self(z, graph_index)
-
-
-def _degrees(view: View) -> np.ndarray:
-    """Count each node's edges, incoming and outgoing: (n,)."""
-    edges = view.edges
-    out_degrees = np.bincount(edges.indices, minlength=edges.n_nodes) if edges.directed else 0
-    return np.diff(edges.indptr) + out_degrees
 
 
 class Blend(NamedTuple):

@@ -62,6 +62,7 @@ class OldInputs(Record):
                 view,
                 edges=_drop_edge_columns(view.edges, _flat(self.added_to_edges, self.edge_widths)),
                 relations=[_drop_edge_columns(*relation) for relation in relations],
+                halo=view.halo.for_inputs("old"),
             )
         return replace(view, features=_drop_columns(view.features, _flat(self.added, self.widths)))
 

@@ -77,7 +77,7 @@ class RestoredModel:
 
     @cached_property
     def stored_outputs(self) -> Outputs:
-        """The outputs for all nodes of the training graph, in a model of pairs or of lists."""
+        """The outputs for all nodes of the stored graph, in a model of pairs or of lists."""
         index = self.model.index
         assert index
         vectors = torch.from_numpy(index.vectors)

@@ -108,6 +108,8 @@ def build_relation(n_nodes: int, edges: Edges) -> tuple[Relation, dict[str, int]
     del fields["directed"]
     if edges.cells is not None:
         fields["raw_events"] = replace(edges.events, features=None)
+    elif edges.events.weights is not None and (edges.events.weights < 0).any():
+        fields["raw_events"] = edges.events
     counts = {"self_loops": n_loops, "repeated_edges": n_repeats}
     if n_cancelled := len(edges.events) - len(events):
         counts["rows_without_positive_weight"] = n_cancelled

@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 
 
 class NotRecordedError(Exception):
-    """Raised for a state that the cache lacks, such as one with a fold's labels masked."""
+    """Raised with the key of a state that the cache lacks, such as one with a fold masked."""
 
 
 class CacheTooLargeError(Exception):
@@ -39,6 +39,10 @@ class Halo:
         """Return this halo with a prefix for its keys, to keep the states of two models apart."""
         return self
 
+    def for_inputs(self, name: str) -> Self:
+        """Return the halo of a view with other edges, which shares only with views of that name."""
+        return self
+
     def shared(self, key: str, compute: Callable[["Halo"], Value]) -> Value:
         """Compute a value once for all the models that share a view and call it `key`."""
         return compute(self)
@@ -54,6 +58,7 @@ NO_HALO = Halo()
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _KeyedHalo(Halo):
     prefix: str = ""
+    shared_prefix: str = ""
     _values: dict[str, Any] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
@@ -62,7 +67,11 @@ class _KeyedHalo(Halo):
     def scope(self, name: object) -> Self:
         return replace(self, prefix=f"{self.prefix}{name}.")
 
+    def for_inputs(self, name: str) -> Self:
+        return replace(self, shared_prefix=f"{name}.")
+
     def shared(self, key: str, compute: Callable[[Halo], Value]) -> Value:
+        key = self.shared_prefix + key
         if key not in self._values:
             self._values[key] = compute(replace(self, prefix=f"{key}."))
         return self._values[key]
@@ -72,7 +81,7 @@ class _KeyedHalo(Halo):
 class RecordingHalo(_KeyedHalo):
     """Keeps the last state of each key in `states`, up to `max_bytes` in all."""
 
-    max_bytes: int
+    max_bytes: float
     states: dict[str, np.ndarray] = field(default_factory=dict)
 
     def exchange(self, key: str, x: np.ndarray) -> np.ndarray:

@@ -252,7 +252,9 @@ class Relation:
     dated:   whether the events' times are days since 1970, rather than plain numbers
     future:  whether the edges are only held out for evaluation, and pass no messages
     cells:   the raw feature columns, if each split fits its own encoders
-    raw_events: the rows of the `cells`, before any is netted or merged, and without features
+    raw_events: the rows before any is netted or merged. With `cells` they have no features.
+             Otherwise they are kept only if the other fields lose what an update needs: negative
+             weights, or the direction of a foreign key from a table to itself.
     """
 
     edges: Adjacency
@@ -275,6 +277,11 @@ class Relation:
     def symmetric(self) -> bool:
         """Whether the two endpoints of an edge can be swapped."""
         return self.source == self.destination and not self.directed
+
+    @property
+    def joinable_events(self) -> Events | None:
+        """The rows to match new ones with, or None if those follow from the edges."""
+        return self.events if self.raw_events is None or self.cells is not None else self.raw_events
 
     @property
     def has_times(self) -> bool:
@@ -374,7 +381,10 @@ class Graph:
         return self.with_tables({name: replace(t, cells=None) for name, t in self.tables.items()})
 
     def without_cells(self) -> Self:
-        relations = {n: replace(r, cells=None, raw_events=None) for n, r in self.relations.items()}
+        relations = {
+            name: r if r.cells is None else replace(r, cells=None, raw_events=None)
+            for name, r in self.relations.items()
+        }
         return replace(self.without_node_cells(), relations=relations)
 
     def _require_homogeneous(self) -> None:

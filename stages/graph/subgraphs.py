@@ -1,4 +1,4 @@
-"""Cutting induced subgraphs from a static graph, at a cost that does not depend on its size."""
+"""Induced subgraphs of a static graph, at a cost that does not depend on its size."""
 
 from dataclasses import replace
 
@@ -27,13 +27,13 @@ class SubgraphIndex:
         # For each relation the neighbours by target and, if they differ, by source.
         self._neighbours: list[Adjacency | sparse.csr_array] = []
         self._events: dict[str, sparse.csr_array] = {}
-        self.n_rows = 0  # as `Graph.events` counts them
+        self.n_rows = 0  # the edge rows that a request can repeat
         for name, relation in self._relations.items():
             edges = relation.edges
             self._neighbours.append(edges)
             if edges.directed:
                 self._neighbours.append(replace(edges, weights=None).to_scipy().T.tocsr())
-            if (events := relation.events) is None:
+            if (events := relation.joinable_events) is None:
                 self.n_rows += len(edges.indices) // (1 if edges.directed else 2)
             else:
                 self.n_rows += len(events)
@@ -53,8 +53,14 @@ class SubgraphIndex:
             return nodes
         return np.concatenate([m.indices[row_ranges(m.indptr, nodes)[1]] for m in self._neighbours])
 
+    def are_adjacent(self, relation: str, nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Return the mask of the k nodes that have an edge from their counterpart in `others`."""
+        edges = self._relations[relation].edges
+        owners, edge_ids = row_ranges(edges.indptr, nodes)
+        return np.isin(np.arange(len(nodes)), owners[edges.indices[edge_ids] == others[owners]])
+
     def induced(self, nodes: np.ndarray) -> Graph:
-        """Return the subgraph of some ascending nodes. It has only the relations of messages."""
+        """Return the subgraph of some ascending nodes. It lacks the `future` relations."""
         graph = self._graph
         by_type = np.split(nodes, nodes.searchsorted(self._stops[:-1]))
         node_types = {
@@ -79,7 +85,7 @@ class SubgraphIndex:
         columns["indices"] = sources[is_inside].astype(np.int32)
         indptr = targets[is_inside].searchsorted(np.arange(len(nodes) + 1))
         edges = replace(NO_EDGES, indptr=indptr, directed=stored.directed, **columns)
-        if (events := relation.events) is None:
+        if (events := relation.joinable_events) is None:
             return replace(relation, edges=edges)
         by_target = self._events[name]
         rows = by_target.indices[row_ranges(by_target.indptr, nodes)[1]]
@@ -87,7 +93,7 @@ class SubgraphIndex:
         ends = {
             key: nodes.searchsorted(getattr(events, key)) for key in ("sources", "destinations")
         }
-        return replace(relation, edges=edges, events=replace(events, **ends))
+        return replace(relation, edges=edges, events=replace(events, **ends), raw_events=None)
 
 
 def _positions(values: np.ndarray, ascending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

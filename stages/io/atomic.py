@@ -1,5 +1,6 @@
 """Atomic writes: a file appears complete or not at all."""
 
+import fcntl
 import os
 import platform
 import re
@@ -7,7 +8,7 @@ import secrets
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -42,6 +43,20 @@ def replacing(path: str | Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+@contextmanager
+def locking_folder(folder: Path) -> Iterator[None]:
+    """Hold a folder's exclusive lock, to read a file in it and replace that without a lost update.
+
+    A lock on the file itself would not outlast its replacement.
+    """
+    with ExitStack() as stack:
+        with suppress(OSError):  # a missing folder, or a file system without locks
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def _remove_abandoned(path: Path) -> None:

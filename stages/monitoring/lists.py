@@ -140,7 +140,7 @@ def _list_ranks(
         return np.zeros(len(pairs), np.int64)
     names = ids[0].take(queried).to_pylist()
     users, items = (names[:0], names) if predictor.task.ranks == "links" else (names, names[:0])
-    with filtering_log(lambda _, text: None if "knows nothing of" in text else text):
+    with filtering_log(lambda _, text: None if "get the most popular items" in text else text):
         lists = predictor.recommend(users, items, k, new, [])
     ends = [
         index_of(lists[c].combine_chunks(), i) for c, i in zip(("id", "item"), ids, strict=True)

@@ -1,10 +1,8 @@
 """Testing published claims against the shipped studies' results, for reports/index.html."""
 
 import csv
-import fcntl
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
@@ -13,6 +11,7 @@ from typing import NamedTuple
 
 import yaml
 
+from ..io.atomic import locking_folder
 from ..settings.manifest import Selector, read_manifest
 from ..settings.strict import Strict
 from ..study.paths import LEDGER, MANIFESTS, RESULTS
@@ -211,7 +210,8 @@ def _format_measurement(case: Case, values: list[float]) -> str:
 
 def write_ledger(root: Path) -> None:
     """Write reports/index.html under `root`: the list of studies, and the claims' verdicts."""
-    with _lock_folder((root / LEDGER).parent):
+    # With the lock, the last report to write the ledger sees all others.
+    with locking_folder((root / LEDGER).parent):
         studies = []
         for path in sorted((root / MANIFESTS).glob("*.json")):
             # Snakemake removes a study's files to remake them. That job rewrites the ledger.
@@ -236,15 +236,3 @@ def write_ledger(root: Path) -> None:
 def read_rows(path: Path) -> list[Row]:
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
-
-
-@contextmanager
-def _lock_folder(folder: Path) -> Iterator[None]:
-    """Hold a lock on the folder, so that the last report to write the ledger sees all others."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # a file system without locks
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

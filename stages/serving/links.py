@@ -12,8 +12,6 @@ from ..errors import GraphmillError
 from ..estimators.recommendations import LinkRecommender, known_links, list_table
 from ..graph.record import Graph
 from ..graph.subgraphs import row_ranges
-from ..io.arrays import TEXT
-from ..io.ids import index_of
 from ..ranking.extension import Extension, symmetrised
 from ..ranking.queries import binary_matrix, node_queries
 from ..ranking.scorer import Lists, Scorer, pair_scores, warm_up
@@ -22,6 +20,7 @@ from ..tasks.pairs import scorer_of
 from .list_requests import (
     find_ids,
     item_texts,
+    known_ids,
     refuse_unknown_ids,
     require_queries,
     unknown_users,
@@ -92,8 +91,7 @@ class LinkPredictor(PairPredictor):
     def _join(self, new: NewTables, ids: Sequence[str]) -> LocalGraph:
         """Join new tables to the stored nodes that the lists of `ids`, or else of all, need."""
         name = self._types[0]
-        cells = pa.array([id.strip() for id in ids], TEXT)
-        stored_ids = {name: cells.filter(index_of(cells, self.graph.node_types[name].ids) >= 0)}
+        stored_ids = {name: known_ids(ids, self.graph.node_types[name].ids)}
         wanted_types = [] if ids else [list(self.graph.node_types).index(name)]
         return self._build(new.adding_unknown_nodes(), True, stored_ids, wanted_types)
 

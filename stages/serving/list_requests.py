@@ -1,4 +1,4 @@
-"""Resolving the ids and the columns that a request for ranked lists names."""
+"""Resolving the ids and the columns that a request names."""
 
 from collections.abc import Sequence
 
@@ -19,9 +19,7 @@ def unknown_users(ids: Sequence[str], indices: np.ndarray) -> pa.Array:
     """Return the distinct ids whose index is −1, and warn that they get the most popular items."""
     if not (missing := list(dict.fromkeys(np.array(ids, object)[indices < 0]))):
         return NO_IDS
-    log.warning(
-        "The model knows nothing of %s. The list is of the most popular.", ", ".join(missing)
-    )
+    log.warning("Unknown ids get the most popular items: %s.", ", ".join(missing))
     return pa.array(missing, TEXT)
 
 
@@ -40,6 +38,12 @@ def find_ids(ids: Sequence[str], stored_ids: pa.Array, added_ids: pa.Array = NO_
         added = index_of(cells, added_ids)
         indices = np.where((indices < 0) & (added >= 0), len(stored_ids) + added, indices)
     return indices
+
+
+def known_ids(ids: Sequence[str], stored_ids: pa.Array) -> pa.Array:
+    """Return those of the ids that are stored, as they are spelled there."""
+    indices = find_ids(ids, stored_ids)
+    return stored_ids.take(indices[indices >= 0])
 
 
 def take_ids(indices: np.ndarray, stored_ids: pa.Array, added_ids: pa.Array) -> pa.Array:

@@ -167,7 +167,7 @@ class ListPredictor(StaticPredictor):
             scorer, catalogue = self._with_listed_items(dataset, items)
         if len(ignored := np.setdiff1d(items.named[items.named >= len(self._items)], items.listed)):
             log.warning(
-                "%d of the items, such as %r, are not in the training graph, and are ignored. Give "
+                "%d of the items, such as %r, are not in the stored graph, and are ignored. Give "
                 "their features with `nodes`.",
                 len(ignored),
                 items.added_ids[ignored[0] - len(self._items)].as_py(),

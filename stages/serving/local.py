@@ -7,7 +7,7 @@ of those which it computes. So it costs its own size, and changes nothing for ot
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ import torch
 from scipy.sparse import csgraph
 
 from ..data.dataset import Dataset
+from ..data.joining import is_foreign_key
 from ..data.static import NewGraph
 from ..estimators.restored import RestoredModel
 from ..graph.featureless import degree_profile
@@ -24,7 +25,7 @@ from ..graph.record import Graph
 from ..graph.subgraphs import SubgraphIndex
 from ..graph.view import View
 from ..io.edge_tables import endpoint_columns
-from ..io.ids import NO_IDS, index_of, lookup
+from ..io.ids import NO_IDS, chained, index_of, lookup
 from ..tasks.base import Outputs
 from .state_cache import NO_NODES, StateCache
 
@@ -34,14 +35,21 @@ class Mentions(NamedTuple):
 
     listed:   those with a row in a node table
     named:    those in an edge table
-    relinked: those at either end of an edge between two stored nodes
+    relinked: those at either end of an edge between two stored nodes, other than an unchanged
+              foreign key to another type
     required: those that it asks for by id
+
+    `n_rows_between_stored` counts the edge rows between two stored nodes, with all foreign keys.
     """
 
     listed: np.ndarray
     named: np.ndarray
     relinked: np.ndarray
     required: np.ndarray
+    n_rows_between_stored: int
+
+    def nodes(self) -> np.ndarray:
+        return np.concatenate([self.listed, self.named, self.required])
 
 
 class LocalGraph(NamedTuple):
@@ -86,19 +94,24 @@ class LocalModel:
         ]
         named: list[np.ndarray] = []
         relinked: list[np.ndarray] = []
+        n_rows_between_stored = 0
         for data in dataset.edges:
             names = data.settings.types
-            known_ids = NO_IDS
-            if names[0] == names[1] and not (data.settings.source and data.settings.target):
-                own_ids = (ids for name, ids in listed_ids if name == names[0])
-                known_ids = pa.concat_arrays([types[names[0]].ids, *own_ids])
+            own_ids = (ids for name, ids in listed_ids if name == names[0])
+            known_ids = chained([types[names[0]].ids, *own_ids]) if names[0] == names[1] else NO_IDS
             columns = endpoint_columns(data.table, data.settings, known_ids, allow_empty=True)
             ends = [lookup(c, types[name].ids) for c, name in zip(columns, names, strict=True)]
             is_relinking = (ends[0] >= 0) & (ends[1] >= 0)
             named += map(stored, names, ends)
-            relinked += map(stored, names, (end[is_relinking] for end in ends))
-        parts = listed, named, relinked, required
-        return Mentions(*(np.concatenate([NO_NODES, *part]) for part in parts))
+            sources, targets = map(stored, names, (end[is_relinking] for end in ends))
+            n_rows_between_stored += len(sources)
+            if names[0] != names[1] and is_foreign_key(self._graph, data.settings.name):
+                # Otherwise a listed row would bring in all other rows with the same parent.
+                is_changed = ~self.subgraphs.are_adjacent(data.settings.name, sources, targets)
+                sources, targets = sources[is_changed], targets[is_changed]
+            relinked += [sources, targets]
+        parts = (np.concatenate([NO_NODES, *part]) for part in (listed, named, relinked, required))
+        return Mentions._make([*parts, n_rows_between_stored])
 
     def base_nodes(self, mentions: Mentions, wanted_types: Sequence[int] | None) -> np.ndarray:
         """Select the stored nodes to join a request to.
@@ -106,25 +119,25 @@ class LocalModel:
         A node that an edge names is computed too if it is required, or has one of the
         `wanted_types`. With None, none is.
         """
-        if len(mentions.relinked) >= 2 * self.subgraphs.n_rows > 0:  # it may list the whole graph
+        if mentions.n_rows_between_stored >= self.subgraphs.n_rows > 0:  # it may list all edges
             return np.arange(len(self._graph.types))
         computed = [mentions.listed, mentions.relinked]
         if wanted_types is not None:
             is_wanted = np.isin(self._graph.types[mentions.named], wanted_types)
             computed.append(mentions.named[is_wanted | np.isin(mentions.named, mentions.required)])
         neighbours = self.subgraphs.neighbours(np.unique(np.concatenate(computed)))
-        return np.unique(np.concatenate([*mentions, neighbours]))
+        return np.unique(np.concatenate([mentions.nodes(), neighbours]))
 
     def vectors(
-        self, local: LocalGraph, nodes: np.ndarray, stored: np.ndarray | None, updates_named: bool
+        self, local: LocalGraph, nodes: np.ndarray, updates_named: bool
     ) -> tuple[torch.Tensor, np.ndarray]:
-        """Return the outputs and degrees of distinct nodes, given the `stored` outputs.
+        """Return the outputs and degrees of distinct nodes of a request's graph.
 
         With `updates_named`, a stored node that gets an edge to a new node is computed too. That
         takes a second pass, so that the other new nodes at it stay independent of each other.
         """
         built = local.built
-        if stored is None or not local.has_halo:
+        if not local.has_halo:
             view = self.restored.view(built.graph)
             return self.restored.predict_on(view, nodes).vectors, view.edges.degrees[nodes]
         core = built.listed | built.relinked | ~built.known
@@ -133,11 +146,11 @@ class LocalModel:
         is_computed = _linked_to_changes(built, core)[nodes]
         passes = [(core, is_computed)]
         if updates_named:
-            is_extra = (built.changed & ~core)[nodes]
+            is_extra = (built.changed & built.named & ~core)[nodes]
             extended = core.copy()
             extended[nodes[is_extra]] = True
             passes.append((extended, is_extra))
-        vectors = torch.from_numpy(stored[local.stored_index[nodes]])
+        vectors = torch.from_numpy(cast(np.ndarray, self.cache.outputs)[local.stored_index[nodes]])
         degrees = self.degrees[local.stored_index[nodes]]
         for computed, mask in passes:
             if mask.any():
@@ -168,12 +181,14 @@ class LocalModel:
         """Run the estimator for distinct computed nodes of a local graph's `view`."""
         try:
             return self.restored.predict_on(view, nodes)
-        except NotRecordedError:
-            halo = view.halo
-            assert isinstance(halo, CachedHalo)
-            stored_nodes = np.unique(stored_index[nodes])
-            states = self.cache.extended(dict(halo.states), stored_nodes[stored_nodes >= 0])
-            return self.restored.predict_on(replace(view, halo=replace(halo, states=states)), nodes)
+        except NotRecordedError as error:
+            (key,) = error.args
+            halo = cast(CachedHalo, view.halo)
+            stored_nodes = np.setdiff1d(stored_index[nodes], [-1])
+            states = self.cache.with_masked_states(halo.states, key, stored_nodes)
+            if key not in states:
+                raise
+        return self.predict(replace(view, halo=replace(halo, states=states)), nodes, stored_index)
 
 
 def _linked_to_changes(built: NewGraph, core: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ class Occlusion(NamedTuple):
     pair_features: np.ndarray = NO_NODES
 
 
-class Surroundings(NamedTuple):
+class Subgraph(NamedTuple):
     """A `view` with (n,) each node's `stored_index`, and the `nodes` whose outputs are needed."""
 
     model: LocalModel

@@ -112,9 +112,8 @@ class PairPredictor(StaticPredictor):
             nodes = np.arange(len(graph.types))
         symmetric = graph.relations[str(self.restored.metadata.relation)].symmetric
         if local.has_halo:
-            stored = self.restored.stored_outputs
-            vectors, degrees = self.local.vectors(local, nodes, stored.vectors.numpy(), False)
-            outputs = stored._replace(vectors=vectors)
+            vectors, degrees = self.local.vectors(local, nodes, updates_named=False)
+            outputs = self.restored.stored_outputs._replace(vectors=vectors)
         else:
             view = self.restored.view(graph)
             outputs, degrees = self.restored.predict_on(view, nodes), degrees_of(view, nodes)

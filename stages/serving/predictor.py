@@ -218,5 +218,5 @@ def indices_of(ids: Sequence[str], known: pa.Array, noun: str) -> np.ndarray:
     indices = index_of(pa.array(ids, TEXT), known)
     if (indices < 0).any():
         unknown = quoted(ids[int(indices.argmin())])
-        raise GraphmillError(f"The model predicts for no {noun} {unknown} of its training graph.")
+        raise GraphmillError(f"The model predicts for no {noun} {unknown} of its stored graph.")
     return indices

@@ -13,8 +13,7 @@ from ..data.static import NewGraph, StaticGraphBuilder
 from ..errors import GraphmillError
 from ..graph.flatten import identifiers_of
 from ..graph.record import Graph
-from ..io.arrays import TEXT
-from ..io.ids import id_order, index_of
+from ..io.ids import id_order
 from ..io.sources import read_table
 from ..io.table import quoted
 from ..logs import get_logger
@@ -22,6 +21,7 @@ from ..settings.schema import GraphTable
 from ..storage.models import StoredModel
 from ..tasks.graph import graph_outputs
 from .explanations import GraphExplanation, NodeExplanation
+from .list_requests import find_ids, known_ids
 from .local import LocalGraph, LocalModel
 from .predictor import Explanations, Predictor, Query, RawOutputs, indices_of
 from .state_cache import NO_NODES
@@ -74,7 +74,7 @@ class StaticPredictor(Predictor):
         mentions = self.local.mentions(dataset, required_ids)
         is_joined = join
         if join is None:
-            is_joined = not self.graph.is_homogeneous or any(map(len, mentions))
+            is_joined = not self.graph.is_homogeneous or len(mentions.nodes()) > 0
         has_halo = bool(is_joined) and self.local.cache.states is not None
         base, base_nodes = None, NO_NODES
         if has_halo:
@@ -86,7 +86,7 @@ class StaticPredictor(Predictor):
         overlap = built.overlap
         if join is None and overlap.suggests_another_graph:
             raise GraphmillError(
-                f"{overlap.known:,} of the {overlap.listed:,} ids are in the training graph, but "
+                f"{overlap.known:,} of the {overlap.listed:,} ids are in the stored graph, but "
                 "most have other features and other edges there. Give `join: false` if this is "
                 "another graph that happens to use the same ids, or `join: true` if they are the "
                 "same nodes."
@@ -157,10 +157,9 @@ class StaticPredictor(Predictor):
 
     def _find(self, graph: Graph, ids: Sequence[str]) -> np.ndarray:
         """Return the nodes with some ids, each of the first predicted type that has it."""
-        cells = pa.array([id.strip() for id in ids], TEXT)
         nodes = np.full(len(ids), -1)
         for name in (list(graph.node_types)[number] for number in self._predicted_types):
-            indices = index_of(cells, graph.node_types[name].ids)
+            indices = find_ids(ids, graph.node_types[name].ids)
             nodes = np.where((nodes < 0) & (indices >= 0), indices + graph.span(name).start, nodes)
         if (nodes < 0).any():
             unknown = quoted(ids[int(nodes.argmin())])
@@ -175,10 +174,9 @@ class NodePredictor(StaticPredictor):
 
     def outputs(self, new: NewTables, query: Query) -> RawOutputs:
         self._require_rows(new, query)
-        stored_outputs = self.local.cache.outputs
         if not new.has_rows:
             nodes = self._find(self.graph, query.ids)
-            if stored_outputs is not None:
+            if (stored_outputs := self.local.cache.outputs) is not None:
                 values = torch.from_numpy(stored_outputs[nodes])
             else:
                 distinct, inverse = np.unique(nodes, return_inverse=True)
@@ -194,7 +192,7 @@ class NodePredictor(StaticPredictor):
         else:
             nodes = self._sorted(graph, built.listed | built.named if lists_named else built.listed)
         distinct, inverse = np.unique(nodes, return_inverse=True)
-        values, degrees = self.local.vectors(local, distinct, stored_outputs, updates_named=True)
+        values, degrees = self.local.vectors(local, distinct, updates_named=True)
         return RawOutputs(identifiers_of(graph, nodes), values[inverse], degrees[inverse])
 
     def _explanations(self, new: NewTables, query: Query) -> Explanations:
@@ -207,9 +205,8 @@ class NodePredictor(StaticPredictor):
         """Return, by predicted type, those of the `ids` that the stored graph has."""
         if not query.ids or query.join is False or self.graph.collection:
             return {}
-        cells = pa.array([id.strip() for id in query.ids], TEXT)
         types = (list(self.graph.node_types.items())[number] for number in self._predicted_types)
-        return {name: cells.filter(index_of(cells, nodes.ids) >= 0) for name, nodes in types}
+        return {name: known_ids(query.ids, nodes.ids) for name, nodes in types}
 
     def _sorted(self, graph: Graph, mask: np.ndarray) -> np.ndarray:
         """Return the nodes of a mask that get predictions, by type and then by id."""
@@ -277,12 +274,12 @@ def _log_join(built: NewGraph, is_joined: bool, is_explicit: bool = False) -> No
     overlap = built.overlap
     if is_joined:
         log.info(
-            f"Joined the tables to the training graph. It knew {overlap.known:,} of their "
-            f"{overlap.listed:,} nodes, and had {overlap.repeated:,} of their "
+            f"Joined the tables to the stored graph. It has {overlap.known:,} of their "
+            f"{overlap.listed:,} nodes, and {overlap.repeated:,} of their "
             f"{overlap.edges:,} edges."
         )
     else:
-        reason = "" if is_explicit else ", since the training graph has none of their ids"
+        reason = "" if is_explicit else ", since the stored graph has none of their ids"
         log.info("The tables stand alone%s.", reason)
     for key, action in (("dropped_edges", "Edges dropped"), ("added_nodes", "Nodes added")):
         if count := built.graph.cleaning_counts.get(key):

@@ -47,7 +47,7 @@ def with_graph(restored: RestoredModel, joined: Graph, dataset: Dataset) -> Stor
 
 
 def extended_graph(old: Graph, joined: Graph, dataset: Dataset) -> Graph:
-    """Return the `joined` graph with all that the builder does not keep of the `old` one."""
+    """Return the `joined` graph with the `old` one's labels, splits, keys and metadata."""
     keys = alternate_keys(dataset.nodes, old.node_types)
     node_types = {
         name: _extended(old.node_types[name], nodes, keys.get(name))

@@ -31,7 +31,7 @@ from .training_record import TrainingRecord, TrainingSummary
 
 @dataclass(frozen=True)
 class EmbeddingIndex:
-    """The ids and embeddings of the training graph's n nodes, to score pairs with no forward pass.
+    """The ids and embeddings of the stored graph's n nodes, to score pairs with no forward pass.
 
     ranges:  the index ranges of the predicted relation's source and target nodes
     types:   the names of those two node types

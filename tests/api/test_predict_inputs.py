@@ -74,7 +74,7 @@ def test_old_nodes_without_edges_keep_their_neighbours():
     table, printed = predict(NODES[:20])
     assert len(table) == 20
     assert_same(table, exported())
-    assert "Joined the tables to the training graph. It knew 20 of their 20 nodes" in printed
+    assert "Joined the tables to the stored graph. It has 20 of their 20 nodes" in printed
 
 
 def test_the_edges_may_be_left_out():
@@ -86,7 +86,7 @@ def test_the_edges_may_be_left_out():
 def test_the_training_tables_again_change_nothing():
     table, printed = predict(NODES, EDGES)
     assert_same(table, exported())
-    assert f"had {len(EDGES):,} of their {len(EDGES):,} edges" in printed
+    assert f"and {len(EDGES):,} of their {len(EDGES):,} edges" in printed
 
 
 def test_another_graph_with_the_same_ids_is_asked_about():
@@ -105,7 +105,7 @@ def test_tables_without_a_known_id_stand_alone_and_say_so():
     nodes = NODES.assign(customer="x" + NODES.customer)
     table, printed = predict(nodes, "x" + EDGES[["from", "to"]])
     assert_same(table, exported().rename(index="x{}".format))
-    assert "stand alone, since the training graph has none of their ids" in printed
+    assert "stand alone, since the stored graph has none of their ids" in printed
 
 
 @pytest.mark.parametrize("place", [shutil.copy, lambda model, path: path.symlink_to(model)])

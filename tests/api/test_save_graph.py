@@ -46,6 +46,16 @@ def test_data_frames_give_the_artifact_of_their_files(tables):
         assert digest_of(saved(edges, frame, label="label", **ONE_WAY)) == expected
 
 
+def test_kinds_apply_to_the_table_that_has_the_column(tables):
+    nodes, edges = tables
+    edges = edges.assign(code=np.arange(len(edges)) % 3 * 1.5)
+    keys = {"label": "label", "edge_features": ["code"]}
+    assert saved(edges, nodes, **keys).edges.n_features == 1
+    assert saved(edges, nodes, kinds={"code": "category"}, **keys).edges.n_features >= 3
+    with pytest.raises(GraphmillError, match="cod"):
+        saved(edges, nodes, kinds={"cod": "category"}, **keys)
+
+
 def test_networkx_and_scipy_give_the_same_graph(tables):
     nodes, edges = tables
     expected = content_of(read(nodes, edges, edge_keys=ONE_WAY))

@@ -181,6 +181,22 @@ def test_a_member_that_is_not_refitted_reads_its_old_edge_features(monkeypatch):
         assert new > old
 
 
+def test_members_with_old_and_new_edge_features_do_not_share_their_summaries(monkeypatch):
+    from graphmill.estimators import ensemble
+    from graphmill.estimators.network import NetworkEstimator
+
+    def uniform(objective, outputs, labels):
+        return ensemble.Blend(np.full(len(outputs), 1 / len(outputs)), np.ones(len(outputs)))
+
+    monkeypatch.setattr(ensemble, "_select_greedily", uniform)
+    monkeypatch.setattr(NetworkEstimator, "refit", lambda *arguments: None)
+    models = "trees", {"name": "sage", "structure": True}, "ensemble"
+    model = fit(payments_with_a_late_channel(), *models, refit=True)
+    assert any(member.old_inputs for member in model._predictor.restored.estimator.records)
+    explained = model.explain(pairs=NEW_PAYMENTS[:1]).value[0]
+    assert explained == pytest.approx(model.predict(pairs=NEW_PAYMENTS).confidence[0], abs=1e-5)
+
+
 @pytest.mark.parametrize("has_sign", [True, False])
 def test_new_rows_use_percent_signs_as_the_training_rows_did(has_sign):
     tables = NODES, NODES.assign(rate=NODES.rate.astype(str) + "%")

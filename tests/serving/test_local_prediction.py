@@ -163,6 +163,15 @@ def test_a_model_whose_cache_would_be_too_large_predicts_on_the_whole_graph(monk
 
 
 @pytest.mark.slow
+def test_a_training_node_is_computed_even_if_its_masked_states_are_too_large_to_keep(monkeypatch):
+    model = model_of("plain").update(NODES[:1])
+    node = model.predictions.query("split == 'train'").id.iloc[0]
+    monkeypatch.setattr(state_cache, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(local, "_linked_to_changes", lambda built, core: core)
+    assert_same(model.predict(NODES[NODES.id == node]), model.predict(ids=[node]))
+
+
+@pytest.mark.slow
 @pytest.mark.usefixtures("folder")
 def test_the_command_updates_a_file_in_place():
     model, (*_, nodes, edges) = model_of("plain"), tables("plain")

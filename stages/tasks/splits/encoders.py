@@ -100,7 +100,7 @@ def refit_edge_features(
     arrays = Arrays()
     encoders = {}
     for number, (name, relation) in enumerate(graph.relations.items()):
-        if relation.raw_events is not None and name in names:
+        if relation.cells is not None and relation.raw_events is not None and name in names:
             relations[name] = relation = refit_edge_encoders(
                 relation, is_visible(relation.raw_events)
             )
