@@ -62,7 +62,7 @@ bench-scale: $(INSTALLED)
 	$(BIN)/python benchmarks/scale.py
 
 bench-serve: $(INSTALLED)
-	$(BIN)/python benchmarks/serve/run.py
+	$(BIN)/python benchmarks/serve/latencies.py
 	$(BIN)/python benchmarks/accuracy/new_nodes.py
 	$(BIN)/python benchmarks/serve/calibration.py
 	$(BIN)/python benchmarks/serve/drift.py
