@@ -5,24 +5,20 @@
 one each product is a hub with 100,000 orders.
 """
 
-import subprocess
-import sys
-import time
-import tracemalloc
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-import lightgbm
 import numpy as np
 import pandas as pd
+from timing import BATCH, WORK, Row, latency, loaded
 
 import graphmill
 from graphmill.datasets.readers import orders
 
-WORK = Path("data/bench-serve")
 SIZES = (100_000, 10_000_000)
 N_PRODUCTS = 100
-BATCH = 10_000
+N_CALLS = 200
+N_EXPLAINED = 20
 
 
 def shop(n_orders: int) -> dict:
@@ -46,64 +42,27 @@ def trained(n_orders: int) -> Path:
     return path
 
 
-def milliseconds(call: Callable[[int], object], repeats: int) -> float:
-    """Return the median time of calls with the arguments 0 to `repeats` − 1, after a first one."""
-    call(repeats)
-    seconds = []
-    for number in range(repeats):
-        start = time.perf_counter()
-        call(number)
-        seconds.append(time.perf_counter() - start)
-    return 1000 * float(np.median(seconds))
-
-
-def start_seconds(code: str) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", code], check=True)
-    return time.perf_counter() - start
-
-
-def lightgbm_milliseconds() -> float:
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(5000, 10))).add_prefix("x")
-    labels = frame.x0 + rng.normal(size=len(frame)) > 0
-    model, row = lightgbm.LGBMClassifier(verbose=-1).fit(frame, labels), frame[:1]
-    return milliseconds(lambda _: model.predict_proba(row), 200)
-
-
-def measure(n_orders: int) -> dict:
-    path = trained(n_orders)
-    tracemalloc.start()
-    model = graphmill.load(path)
+def measure(n_orders: int) -> list[Row]:
+    model, sizes = loaded(trained(n_orders), "predict(ids=[1])")
     now = pd.Timestamp(model.predict(ids=[1]).time[0])
-    allocated = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
     ids = (1 + np.random.default_rng(0).integers(n_orders // 18, size=BATCH)).tolist()
     placed = now + pd.to_timedelta([1, 2, 3], "h")
     new = pd.DataFrame({"order_id": n_orders + np.arange(1, 4), "placed": placed})
     new = new.assign(product_id=[1, 2, 3], amount=20.0, late=False)
-    requests = [{"orders": new.assign(customer_id=customer)} for customer in ids[:301]]
-    model.predict(requests[0], ids=ids[:1])
-    first_answer = f"import graphmill; graphmill.load({str(path)!r}).predict(ids=[1])"
-    return {
-        "orders": n_orders,
-        "LightGBM ms": lightgbm_milliseconds(),
-        "one entity ms": milliseconds(lambda i: model.predict(ids=[ids[i]]), 300),
-        "with at ms": milliseconds(lambda i: model.predict(ids=[ids[i]], at=placed[0]), 300),
-        "with new rows ms": milliseconds(lambda i: model.predict(requests[i], ids=[ids[i]]), 300),
-        "batch ms per row": milliseconds(lambda _: model.predict(ids=ids), 1) / BATCH,
-        "explain ms": milliseconds(lambda i: model.explain([ids[i]]), 10),
-        "prepared MB": allocated / 1e6,
-        "file MB": path.stat().st_size / 1e6,
-        "first answer s": start_seconds(first_answer),
-        "import torch s": start_seconds("import torch"),
+    with_rows = [
+        partial(model.predict, {"orders": new.assign(customer_id=id)}, ids=[id])
+        for id in ids[:N_CALLS]
+    ]
+    singles = (partial(model.predict, ids=[id]) for id in ids[:N_CALLS])
+    batch = list(dict.fromkeys(ids))
+    results = {
+        "stored entity": latency(singles, partial(model.predict, ids=batch), len(batch)),
+        "entity with new rows": latency(with_rows),
+        "explain": latency(partial(model.explain, [id]) for id in ids[:N_EXPLAINED]),
     }
+    case = {"task": "forecast", "size": n_orders}
+    return [case | {"request": kind} | times | sizes for kind, times in results.items()]
 
 
-def rows() -> list[dict]:
-    """Measure each size. The memory is what `load` and a call allocate, beside the file's copy."""
-    return [measure(size) for size in SIZES]
-
-
-if __name__ == "__main__":
-    print(pd.DataFrame(rows()).round(3).T.to_string(header=False))
+def rows() -> list[Row]:
+    return [row for size in SIZES for row in measure(size)]
