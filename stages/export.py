@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from .data.cells import with_encoded_returns
 from .data.collection import with_graph_column
 from .estimators.base import State
 from .estimators.ensemble import Estimator as Ensemble
@@ -246,7 +247,9 @@ def _stored_model(
         else split.labelled_types + split.transfer_types,
     )
     carried_transforms = {name: t for name, t in estimator.transforms().items() if t.carried}
-    graph = with_graph_column(graph.without_cells(), trial.task.graph_index is not None)
+    graph = with_graph_column(
+        with_encoded_returns(graph).without_cells(), trial.task.graph_index is not None
+    )
     graph = _keep_item_texts(graph, split.relation if trial.task.is_ranking else None)
     transform_outputs = trial.evaluation_view.outputs_of(carried_transforms)
     model = StoredModel(metadata, graph, estimator.state.arrays, transform_outputs)

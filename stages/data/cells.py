@@ -11,7 +11,7 @@ from ..encoders.base import ColumnEncoder, ScalarEncoder
 from ..encoders.registry import encoder_class
 from ..graph.build import Edges, build_relation
 from ..graph.encoding import Encoding
-from ..graph.record import Nodes, Relation
+from ..graph.record import Graph, Nodes, Relation
 from ..io.table import Table
 from ..settings.tables import Kind
 from .features import edge_features, encode_rows, fit_encoders
@@ -54,6 +54,21 @@ def refit_edge_encoders(relation: Relation, mask: np.ndarray) -> Relation:
     """Encode a relation's raw cells with encoders fitted on a (k,) mask of its `raw_events`."""
     table, kinds = _stored_table(relation.cells)
     return _encoded_edges(relation, table, fit_encoders(table, kinds, mask))
+
+
+def with_encoded_returns(graph: Graph) -> Graph:
+    """Drop the raw cells of edges with negative weights, and keep those rows for later joins."""
+    relations = dict(graph.relations)
+    for name, relation in graph.relations.items():
+        rows = relation.raw_events
+        if relation.cells is None or rows is None or rows.weights is None:
+            continue
+        if (rows.weights < 0).any():
+            features = edge_features(_stored_table(relation.cells)[0], relation.encoding)
+            relations[name] = replace(
+                relation, cells=None, raw_events=replace(rows, features=features)
+            )
+    return replace(graph, relations=relations)
 
 
 def extend_encoders(nodes: Nodes) -> Nodes:
@@ -123,9 +138,8 @@ def _encoded_edges(
     encoding = replace(relation.encoding, columns=encoders)
     events = replace(relation.raw_events, features=edge_features(table, encoding))
     edges = Edges(**{key: getattr(relation, key) for key in Edges._fields})
-    return build_relation(relation.edges.n_nodes, edges._replace(events=events, encoding=encoding))[
-        0
-    ]
+    edges = edges._replace(events=events, encoding=encoding)
+    return build_relation(relation.edges.n_nodes, edges)[0]
 
 
 def _encoded(nodes: Nodes, table: Table, encoders: dict[str, ColumnEncoder]) -> Nodes:

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from ..data.cells import extend_edge_encoders, extend_encoders
+from ..data.cells import extend_edge_encoders, extend_encoders, with_encoded_returns
 from ..graph.pairs import pair_keys
 from ..graph.record import Graph, Role
 from ..graph.view import FROZEN_VIEW, WHOLE_VIEW, View, whole_view
@@ -137,7 +137,7 @@ class Trial:
         tables = {n: extend_encoders(replace(graph.tables[n], cells=raw[n].cells)) for n in names}
         relations = {name: extend_edge_encoders(graph.relations[name]) for name in edge_names}
         extended_graph = replace(graph.with_tables(tables), relations=graph.relations | relations)
-        extended_graph = extended_graph.without_cells()
+        extended_graph = with_encoded_returns(extended_graph).without_cells()
         old_inputs = OldInputs.between(graph, extended_graph, metadata.relation)
         is_extended = any([*old_inputs.added.values(), *old_inputs.added_to_edges.values()])
         return (extended_graph, old_inputs) if is_extended else None

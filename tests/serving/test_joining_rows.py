@@ -116,12 +116,13 @@ def test_listing_all_nodes_recomputes_a_parent_that_has_lost_a_row():
     assert_same(model.predict(tables), model.update(tables).predict(ids=nodes.id))
 
 
-def test_a_return_cancels_its_purchase_once():
-    bought = pd.DataFrame({"source": range(N), "target": NODES.id % 5, "n": 5})
+@pytest.mark.parametrize("features", [[], ["price"]], ids=str)
+def test_a_return_cancels_its_purchase_once(features):
+    bought = pd.DataFrame({"source": range(N), "target": NODES.id % 5, "n": 5, "price": range(N)})
     bought = pd.concat([bought, bought[:1].assign(n=-2)])
     ends = {"source_type": "person", "target_type": "item", "weight": "n", "repeats": "sum"}
     people = {"path": NODES, "type": "person", "label": "label"}
-    model = fit({"nodes": people, "edges": {"path": bought} | ends})
+    model = fit({"nodes": people, "edges": {"path": bought, "features": features} | ends})
     assert_same(model.predict(edges=bought.query("source == 0"), ids=[0]), model.predict(ids=[0]))
     later = bought[1:2].assign(n=-1)
     model.update(edges=bought).update(edges=later).save("model.h5")
