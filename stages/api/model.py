@@ -91,7 +91,13 @@ class Model:
         return as_frame(pa.Table.from_pylist(rows, schema), self._library)
 
     def explain(
-        self, ids: Sequence[object] = (), k: int = 10, at: object = None, *, pairs: TableLike = None
+        self,
+        ids: Sequence[object] = (),
+        k: int = 10,
+        at: object = None,
+        *,
+        pairs: TableLike = None,
+        allow_gap: bool = False,
     ) -> Any:
         """Attribute predictions on the stored graph to their inputs, as `graphmill explain` does.
 
@@ -100,13 +106,14 @@ class Model:
             k: The maximum number of columns and neighbours to name for each.
             at: For a forecast, the cut-off time.
             pairs: For the task `edge`, a table of pairs of stored nodes, as for `predict`.
+            allow_gap: For a forecast, whether to accept a long period without rows before `at`.
 
         Example:
             >>> model.explain(["C001"])[["kind", "name", "effect"]]
         """
         request = parse_settings(Request, {"ids": ids, "k": k})
-        inputs = Inputs()
-        new = new_tables(self._stored.graph, inputs, None, None, pairs)
+        inputs, options = Inputs(), read_options({"allow_gap": allow_gap})
+        new = new_tables(self._stored.graph, inputs, None, None, pairs, options=options)
         with self._serving() as predictor, predictor.threads_for(new, request.ids):
             table = predictor.explain(request.ids, request.k, as_text(at), new)
         names = list(predictor.subject_columns)

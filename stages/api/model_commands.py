@@ -194,16 +194,17 @@ def explain(
     k: Annotated[
         int, typer.Option("-k", min=1, help="The maximum number of attributions for each node.")
     ] = 10,
+    allow_gap: flags.AllowGap = False,
     device: flags.Device = None,
 ) -> None:
     """Print the columns, neighbours and tables that contribute most to a prediction, as CSV."""
     _import_predictors()
-    from ..data.new_tables import NewTables
+    from ..data.new_tables import NewTables, ReadOptions
     from ..io.writing import stream_csv
 
     if not (id or pairs):
         raise GraphmillError("Say what to explain, with --id or --pairs.")
     with messages_with_flags(context):
-        new = NewTables(pairs=pairs)
+        new = NewTables(pairs=pairs, options=ReadOptions(allow_gap=allow_gap))
         attributions = load_predictor(model, context).explain(id or [], k, at, new)
     stream_csv(sys.stdout.buffer, attributions)

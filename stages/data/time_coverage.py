@@ -1,4 +1,4 @@
-"""The period that a database's history covers: when the next forecast is due, and what is a gap."""
+"""The time coverage of a database: the default cut-off of a forecast, and gaps in the history."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import GraphmillError
 from ..graph.database import Database, has_outcomes
+from ..graph.overlay import Patch
 from ..graph.record import Nodes, is_known
 from ..io.times import format_time
 from ..settings.times import DAY, SECOND
@@ -106,48 +107,90 @@ class TimeCoverage:
         encoding = self._tables[clock_table(self._label_table, self._tables)].encoding
         return max(self.after(max(periods)[1]), period_after(encoding, readings, self.is_regular))
 
+    def is_shortened_by(self, patches: Mapping[str, Patch]) -> bool:
+        """Check whether a patch moves the latest row of a table of events to an earlier time."""
+        for name in patches.keys() & {*self._activity, self._label_table}:
+            rows, nodes = patches[name]
+            stored = cast(np.ndarray, self._tables[name].times)
+            old = stored[rows[rows < len(stored)]]
+            new = cast(np.ndarray, nodes.times)[: len(old)]
+            if ((old == self._spacings[name].latest[-1]) & (new < old)).any():
+                return True
+        return False
+
     def after(self, time: float) -> float:
         """Return the next midnight after a date, or the next second after a time of day."""
         step = DAY if self._forecast.dated and not time % DAY else SECOND
         return float((time // step + 1) * step)
 
     def refuse_gaps(self, new: NewTimes, until: float, allow_gap: bool) -> None:
-        """Refuse a period before `until` in which a table of events has unusually long no row.
+        """Refuse an unusually long gap in any table of events before `until`.
 
         With `allow_gap`, only new rows that are further apart than the history is long are refused.
         """
+        if allow_gap:
+            self._refuse_stray_dates(new, until)
+            return
         for name, tolerance in self._tolerances.items():
-            latest, days, _ = self._spacings[name]
-            times = np.sort(new.by_table.get(name, np.empty(0)))
-            times = times[(times > latest[-1]) & (times < until)]
-            points = np.concatenate([latest[-1:], times, [until]])
-            # The training tables had examples up to this time, with the history as it is.
+            stored = self._last_times[name]
+            times = np.sort(np.concatenate([stored, new.by_table.get(name, stored[:0])]))
+            points = np.concatenate(
+                [stored[:1], times[(times > stored[0]) & (times < until)], [until]]
+            )
+            # The stored tables have examples up to this time, with the history as it is.
             if until <= self._spacings[self._forecast.table].latest[-1]:
                 points = points[:-1]
-            if allow_gap:
-                points, tolerance = times, max(tolerance, latest[-1] - days[0])
-            if len(gaps := np.flatnonzero(points[1:] - points[:-1] > tolerance)):
-                start, end = points[gaps[0] : gaps[0] + 2]
-                raise self._gap_error(name, start, end, until, allow_gap)
+            if gap := self._first_gap(points, tolerance):
+                first, last, length = self._describe(*gap)
+                what = "the time of the forecast" if gap[1] == until else "its next row"
+                raise GraphmillError(
+                    f"{name} has no row between {first} and {last}, {what}. That is {length}, far "
+                    "longer than any in its history, and the model would take it for inactivity. "
+                    "Give the rows in between, or correct the time. If there are none, give "
+                    "`allow_gap: true`."
+                )
 
-    def _gap_error(
-        self, name: str, start: float, end: float, until: float, allow_gap: bool
-    ) -> GraphmillError:
+    def _refuse_stray_dates(self, new: NewTimes, until: float) -> None:
+        spacings = {name: self._spacings[name] for name in (*self._activity, self._forecast.table)}
+        span = max(latest[-1] - days[0] for latest, days, _ in spacings.values())
+        for name, (latest, _, tolerance) in spacings.items():
+            times = np.sort(new.by_table.get(name, np.empty(0)))
+            times = times[(times > latest[-1]) & (times <= until)]
+            if gap := self._first_gap(times, max(self._tolerances.get(name, tolerance), span)):
+                _, last, length = self._describe(*gap)
+                raise GraphmillError(
+                    f"{name} has a row at {last}, after {length} since its other new rows. That is "
+                    "longer than the whole history, so it is a typing error. Correct it, or remove "
+                    "the row."
+                )
+
+    @staticmethod
+    def _first_gap(times: np.ndarray, tolerance: float) -> list[float]:
+        """Return the first two adjacent times that are over `tolerance` apart, or an empty list."""
+        gaps = np.flatnonzero(times[1:] - times[:-1] > tolerance)
+        return times[gaps[0] : gaps[0] + 2].tolist() if len(gaps) else []
+
+    def _describe(self, start: float, end: float) -> tuple[str, str, str]:
+        """Format a gap's start, end and length."""
         dated = self._forecast.dated
-        first, last = format_time(start, dated), format_time(end, dated)
         unit, noun = (DAY, " days") if dated else (SECOND, "")
-        gap = f"a gap of {(end - start) / unit:,.{3 if end - start < unit else 0}f}{noun}"
-        if allow_gap:
-            return GraphmillError(
-                f"{name} has a row at {last}, after {gap} since its other new rows. That is longer "
-                "than the whole history, so it is a typing error. Correct it, or remove the row."
-            )
-        what = "the time of the forecast" if end == until else "the next new row"
-        return GraphmillError(
-            f"{name} has no row between {first} and {last}, {what}. That is {gap}, far longer than "
-            "any in its history, and the model would take it for inactivity. Give the rows in "
-            "between, or correct the time. If there are none, give `allow_gap: true`."
-        )
+        length = f"a gap of {(end - start) / unit:,.{3 if end - start < unit else 0}f}{noun}"
+        return format_time(start, dated), format_time(end, dated), length
+
+    @cached_property
+    def _last_times(self) -> dict[str, np.ndarray]:
+        """By table, the last timestamp before the default time, followed by any later ones.
+
+        A derived label's default time ignores the other tables, whose later rows must hide no gap.
+        """
+        end = self.next_time()
+        last_times = {name: spacing.latest[-1:] for name, spacing in self._spacings.items()}
+        for name in self._activity if self._events else ():
+            if last_times[name][0] >= end:
+                times = cast(np.ndarray, self._tables[name].times)
+                later = np.unique(times[(times >= end) & np.isfinite(times)])
+                last_times[name] = np.r_[times.max(where=times < end, initial=-np.inf), later]
+        return last_times
 
     @cached_property
     def _activity(self) -> list[str]:
@@ -175,9 +218,7 @@ class TimeCoverage:
             # Without their outcomes, earlier examples matter only if there are no other events.
             tolerances.pop(examples, None)
         end = self.next_time()
-        return {
-            n: gap for n, gap in tolerances.items() if end - self._spacings[n].latest[-1] <= gap
-        }
+        return {n: gap for n, gap in tolerances.items() if end - self._last_times[n][0] <= gap}
 
     @cached_property
     def _label_times(self) -> np.ndarray:
@@ -193,7 +234,7 @@ class TimeCoverage:
         return latest_times(self._label_times)
 
     def _has_label(self, nodes: Nodes, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """A row that was added after training holds its label only among its outcomes."""
+        """Return the mask of labelled rows. One added after training has it among its outcomes."""
         if self._events:
             return np.ones(len(nodes.labels[rows]), bool)
         return is_known(nodes.labels[rows]) | has_outcomes(nodes, nodes.features[rows])

@@ -61,7 +61,7 @@ def take(array: Any, rows: np.ndarray) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Overlay:
-    """What a request adds to a database. The nodes of its view are the rows `examples`.
+    """A request's patches and examples. The nodes of its view are the rows `examples`.
 
     For an explanation, the `hidden` tables lose their foreign keys except in the examples' own
     rows, and `edits` replaces some tables' features. By table, `constants` names the columns that
@@ -76,7 +76,7 @@ class Overlay:
 
     @cached_property
     def cache(self) -> dict[Hashable, Any]:
-        """What the members of an ensemble derive from the request, and can share."""
+        """The cache of values derived from the request, which an ensemble's members share."""
         return {}
 
 

@@ -14,14 +14,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
-from ..data.timing import clock_table
-from ..encoders.date import DateEncoder
-from ..graph.database import has_outcomes
 from ..graph.overlay import TableRows
 from ..graph.record import FeatureMatrix
 from ..graph.view import View
-from ..settings.times import DAY, HOUR
 from .timeline import Route, Timeline, is_before, timeline_of
+from .visibility import Visibility
 
 Value = TypeVar("Value")
 ALL_ROWS = slice(None)
@@ -42,8 +39,8 @@ class ForeignKey(NamedTuple):
 class History:
     """Point-in-time access to the linked tables of a view. The row index −1 means no row.
 
-    What it sorts is kept with the database. An overlay's rows are read on top of that, so a query
-    costs only the rows that it reaches.
+    Sorted timelines are cached in the database. An overlay's rows are read on top of those, so a
+    query costs only the rows that it reaches.
     """
 
     def __init__(self, view: View) -> None:
@@ -301,12 +298,11 @@ class History:
             return self._outcome_times(table, rows)
         return self._latest_times(table, rows)
 
+    def _visibility(self, table: str) -> Visibility:
+        return Visibility(self._database, table, self.rows[table])
+
     def _latest_times(self, table: str, rows: Any) -> np.ndarray:
-        """Return the timestamps. Among timed examples, one with only a date ends with its day."""
-        times = self.rows[table].times(rows)
-        if self._tables[clock_table(table, self._tables)].encoding.mixes_dates:
-            return times + (np.nan_to_num(times) % DAY == 0) * (DAY - 1)
-        return times
+        return self._visibility(table).row_times(rows)
 
     def _outcome_times(self, table: str, rows: np.ndarray) -> np.ndarray:
         """Return when the rows' outcomes become known, or +∞ if they never do."""
@@ -316,56 +312,24 @@ class History:
         times = (self.stored if self.overlay else self)._stored_outcome_times(table, overdue)
         if not (patch := self.rows[table].patch):
             return times[rows]
-        new = self.cached(("known", table), lambda: self._known_times(table, patch.rows, overdue))
+        visibility = self._visibility(table)
+        new = self.cached(("known", table), lambda: visibility.outcome_times(patch.rows, overdue))
         return patch.read(times, new, rows)
 
     def _stored_outcome_times(self, table: str, overdue: tuple[bool, ...]) -> np.ndarray:
         key = "known", table, overdue
-        return self.cached(key, lambda: self._known_times(table, ALL_ROWS, overdue))
-
-    def _known_times(self, table: str, rows: Any, overdue: tuple[bool, ...]) -> np.ndarray:
-        """Return when outcomes are known: after the table's delay, or never if a row has none.
-
-        A date among them, such as the end of a period of validity, delays them until it has passed.
-        In a column with overdue dates, an empty cell delays them for ever. Otherwise the rows that
-        are still hidden would be exactly those with a future date.
-        """
-        nodes = self._tables[table]
-        times = self._latest_times(table, rows) + (nodes.delay or 0)
-        for (starts, length), is_late in zip(
-            self._outcome_dates(table, rows), overdue, strict=True
-        ):
-            starts = np.where(is_late & np.isnan(starts), np.inf, starts)
-            times = np.fmax(times, starts + length - 1)
-        return np.where(has_outcomes(nodes, self.rows[table].features(rows)), times, np.inf)
+        return self.cached(key, lambda: self._visibility(table).outcome_times(ALL_ROWS, overdue))
 
     def _overdue_columns(self, table: str) -> tuple[bool, ...]:
         """Return whether each date among a table's outcomes is later than its delay in any row."""
 
-        def count(history: History, rows: Any) -> np.ndarray:
-            delay = self._tables[table].delay or 0
-            dates = history._outcome_dates(table, rows)
-            return np.array(
-                [(t > history._latest_times(table, rows) + delay).sum() for t, _ in dates]
-            )
-
         def compute() -> tuple[bool, ...]:
             stored = self.stored
-            counts = stored.cached(("overdue rows", table), lambda: count(stored, ALL_ROWS))
+            count = stored._visibility(table).count_overdue
+            counts = stored.cached(("overdue rows", table), lambda: count(ALL_ROWS))
             if len(counts) and (patch := self.rows[table].patch):
                 old = patch.rows[patch.rows < stored.sizes[table]]
-                counts = counts - count(stored, old) + count(self, patch.rows)
+                counts = counts - count(old) + self._visibility(table).count_overdue(patch.rows)
             return tuple((counts > 0).tolist())
 
         return self.cached(("overdue", table), compute)
-
-    def _outcome_dates(self, table: str, rows: Any) -> Iterator[tuple[np.ndarray, float]]:
-        """For each date among the outcomes, yield the rows' values and the length of its period."""
-        nodes = self._tables[table]
-        for name in nodes.outcomes if self.forecast.dated else ():
-            encoder = nodes.encoding.columns[name]
-            if isinstance(encoder, DateEncoder) and encoder.precision:
-                features = self.rows[table].features(rows)[:, nodes.encoding.spans()[name][:2]]
-                days = encoder.decode(sparse.csr_array(features).toarray())
-                # Rounding to the hour removes the error of float32 features.
-                yield np.round(24 * days) * HOUR, encoder.precision * DAY

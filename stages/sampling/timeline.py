@@ -1,4 +1,4 @@
-"""The rows that joins lead to, indexed by time for point-in-time queries."""
+"""Join results, indexed by time for point-in-time queries."""
 
 from typing import NamedTuple, Self
 
@@ -84,7 +84,7 @@ def timeline_of(route: Route) -> Timeline:
 
 
 def _indices(array: np.ndarray) -> np.ndarray:
-    """Convert to the one type of array for which the kernels are compiled."""
+    """Convert indices to the one type of array for which the kernels are compiled."""
     return np.array(array, np.int64)
 
 

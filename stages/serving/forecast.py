@@ -15,6 +15,7 @@ from ..data.examples import example_names, with_default_time, with_targets
 from ..data.new_tables import NewTables, read_temporal_dataset
 from ..data.references import alternate_keys
 from ..data.temporal import NewDatabase, TemporalGraphBuilder
+from ..data.time_coverage import NewTimes, TimeCoverage
 from ..errors import GraphmillError
 from ..estimators.forecast_explanation import ForecastExplanation
 from ..graph.database import Database
@@ -29,7 +30,7 @@ from ..sampling.degrees import degrees_of
 from ..sampling.history import History
 from ..settings.times import SECOND
 from ..storage.models import StoredModel
-from .patches import NO_ROWS, NewRows, new_rows
+from .patches import NO_ROWS, new_rows
 from .predictor import Explanations, Predictor, Query, RawOutputs
 
 log = get_logger(__name__)
@@ -73,15 +74,7 @@ class ForecastPredictor(Predictor):
             raise GraphmillError(f"The model forecasts {what}. {advice} `pairs`.")
         if new.pairs and query.ids:
             raise GraphmillError("The model forecasts the rows of `pairs`. Leave out `ids`.")
-        dataset = read_temporal_dataset(self.graph, new)
-        added = new_rows(self.builder, self._history, dataset)
-        view = self._request_view(new, dataset, added, query)
-        assert view.overlay
-        times = History(view).cutoffs(view.overlay.examples)
-        until = times.max(initial=-np.inf)
-        self.builder.coverage.refuse_gaps(added.times, until, bool(new.options.allow_gap))
-        self._warn_if_in_sample(times)
-        return self.example_outputs(view)
+        return self.example_outputs(self._request_view(new, query))
 
     def extended(self, dataset: Dataset) -> NewDatabase:
         """Return a copy of the whole stored database with new rows, and the indices of those."""
@@ -107,7 +100,10 @@ class ForecastPredictor(Predictor):
         database, rows = self.extended(dataset)
         coverage = self.builder.coverage
         times = coverage.new_times(database, dataset.nodes, rows)
-        coverage.refuse_gaps(times, coverage.next_time(times), bool(new.options.allow_gap))
+        # Later calls accept any time up to that of the last stored example.
+        examples = times.by_table.get(self._forecast.table, np.empty(0))
+        until = examples.max(initial=coverage.next_time(times))
+        coverage.refuse_gaps(times, until, bool(new.options.allow_gap))
         return replace(self._stored, graph=database)
 
     def example_outputs(self, view: View) -> RawOutputs:
@@ -127,14 +123,10 @@ class ForecastPredictor(Predictor):
         return RawOutputs(identifiers, values, degrees)
 
     def _explanations(self, new: NewTables, query: Query) -> Explanations:
-        """With `targets` the ids are those of entities, and otherwise those of example rows."""
-        rows = self._find(query.ids, {})
-        cutoff = self.cutoff(query.at, None)
-        if self._has_targets:
-            times = self._entity_times(rows, {}, cutoff, self._default_time)
-            view = view_of_entities(self.graph, rows, times, {}, cutoff)
-        else:
-            view = view_of_rows(self.graph, rows, {}, cutoff)
+        """Explain the entities that the ids name if there are `targets`, and else example rows."""
+        if not query.ids:
+            return
+        view, rows = self._request_view(new, query), self._find(query.ids, {})
         for example, id in enumerate(self.graph.node_types[self._id_table].ids.take(rows)):
             yield [id], ForecastExplanation(self.restored, view, example)
 
@@ -154,13 +146,22 @@ class ForecastPredictor(Predictor):
     def _id_table(self) -> str:
         return self.graph.entities if self._has_targets else self._forecast.table
 
-    def _request_view(self, new: NewTables, dataset: Dataset, added: NewRows, query: Query) -> View:
-        """Return the view of the examples that a request names or lists, or else of all."""
+    def _request_view(self, new: NewTables, query: Query) -> View:
+        """Return the view of the examples that a request names or lists, or else of all.
+
+        A gap before their cut-offs is refused, and an in-sample cut-off gets a warning.
+        """
+        dataset = read_temporal_dataset(self.graph, new)
+        added = new_rows(self.builder, self._history, dataset)
         table, patches = self._forecast.table, added.patches
-        cutoff = self.cutoff(query.at, new.options.zone)
-        time = cutoff
-        if query.at is None:
-            time = self.builder.coverage.next_time(added.times) if patches else self._default_time
+        coverage, corrected = self.builder.coverage, None
+        if coverage.is_shortened_by(patches):  # only the whole table shows which row is last now
+            corrected = TimeCoverage(self.extended(dataset).database)
+        time = cutoff = self.cutoff(query.at, new.options.zone)
+        if query.at is None and corrected:
+            time = corrected.next_time()
+        elif query.at is None:
+            time = coverage.next_time(added.times) if patches else self._default_time
         listed = {name: [NO_ROWS] for name in self.example_tables}
         for data, rows in zip(dataset.nodes, added.rows, strict=True):
             if data.type in listed and new.pairs in (None, data.settings.path):
@@ -173,6 +174,7 @@ class ForecastPredictor(Predictor):
                 entities = self._existing_entities(patches, time)
             times = self._entity_times(entities, patches, cutoff, time)
             view = view_of_entities(self.graph, entities, times, patches, cutoff)
+            until = time  # an entity that has joined since must not get the others refused
         else:
             examples = examples if named is None else named
             if not (len(examples) or new.pairs or any(t.type in (table, None) for t in new.nodes)):
@@ -184,6 +186,12 @@ class ForecastPredictor(Predictor):
                 name = quoted(query.ids[int(np.isinf(times).argmax())])
                 raise GraphmillError(f"{name} has no timestamp. Give its row under `nodes`.")
             view = view_of_rows(self.graph, examples, patches, cutoff)
+            times = History(view).cutoffs(examples)
+            until = times.max(initial=-np.inf)
+        coverage.refuse_gaps(added.times, until, bool(new.options.allow_gap))
+        if corrected:
+            corrected.refuse_gaps(NewTimes(), until, bool(new.options.allow_gap))
+        self._warn_if_in_sample(times)
         if query.at is None and (times == time).any():
             text = format_time(time, self._forecast.dated)
             log.info("Predicting as of %s, after the latest row. `at` sets another time.", text)
@@ -239,7 +247,7 @@ class ForecastPredictor(Predictor):
     def _entity_times(
         self, entities: np.ndarray, patches: Mapping[str, Patch], cutoff: float, time: float
     ) -> np.ndarray:
-        """Return the `cutoff` if there is one. Otherwise an entity gets `time`, once it exists."""
+        """Return each entity's cut-off: `cutoff` if finite, else `time` or just after it joined."""
         examples = self.graph.examples
         if features := sorted(examples.encoding.columns.keys() - {*examples.outcomes}):
             log.warning(

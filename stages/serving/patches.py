@@ -36,7 +36,7 @@ class NewRows(NamedTuple):
 
 
 def new_rows(builder: TemporalGraphBuilder, history: History, dataset: Dataset) -> NewRows:
-    """Insert a request's tables. `history` is that of the builder's template."""
+    """Build the patches of a request's tables. `history` is that of the builder's template."""
     if not dataset.nodes:
         return NewRows({}, [], NewTimes())
     stored = cast(Database, builder.template)
@@ -100,6 +100,7 @@ def _related_rows(stored: Database, history: History, dataset: Dataset) -> dict[
                 elif key.referenced_table == name and is_dated_by_children:
                     add(child, _children(history, key, rows))
 
+    null_keys: list[ForeignKey] = []
     for data in dataset.nodes:
         parents = {}
         for key in history.keys_from(data.type):
@@ -113,6 +114,11 @@ def _related_rows(stored: Database, history: History, dataset: Dataset) -> dict[
             add_replaced(data.type, rows, is_backdated(data.type, stored))
         else:
             add(data.type, _possible_duplicates(history, data, parents))
+            null_keys += [key for key, rows in parents.items() if (rows < 0).any()]
+    # A key that leaves the excerpt becomes null, and its row could pass for a duplicate of these.
+    for key in null_keys:
+        link = tables[key.table].links[key.column]
+        add(key.referenced_table, link.rows[np.concatenate(related[key.table])])
     return {name: np.unique(np.concatenate(parts)) for name, parts in related.items()}
 
 

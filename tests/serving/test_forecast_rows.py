@@ -135,6 +135,22 @@ def test_an_update_equals_listing_the_rows_and_can_be_repeated(saved, folder, or
     assert probabilities(model) != expected
 
 
+def test_an_update_refuses_a_target_after_a_gap(saved):
+    """Once it is stored, no prediction up to its time would be checked."""
+    targets = {"targets": divided()[1]["targets"][:1].assign(day=day(60))}
+    with pytest.raises(GraphmillError, match="has no row between"):
+        graphmill.load(saved / "targets.h5").update(targets)
+
+
+@pytest.mark.parametrize("origin", ["nodes", "targets"])
+def test_a_stray_example_is_refused_even_if_gaps_are_allowed(saved, origin):
+    model, table = graphmill.load(saved / f"{origin}.h5"), TABLES[origin]
+    rows = divided()[1][table][:2].assign(day=[day(36), day(400)])
+    for call in (model.predict, model.update):
+        with pytest.raises(GraphmillError, match=f"{table} has a row at 2025-02-04"):
+            call({table: rows}, allow_gap=True)
+
+
 def test_a_hubs_running_totals_leave_an_explanation_as_it_is(saved, monkeypatch):
     def effects():
         causes = graphmill.load(saved / "targets.h5").explain(["c1"], k=50).to_pandas()

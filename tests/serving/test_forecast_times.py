@@ -155,6 +155,66 @@ def test_the_commands_take_the_flag(model, folder):
     command("update", *night, "--allow-gap")
     command("predict", "model.h5", "--out", "updated.csv", "--ids", "7")
     assert pd.read_csv("o.csv").equals(pd.read_csv("updated.csv"))
+    explain = ["explain", "model.h5", "--id", "7", "--at", "2025-03-01"]
+    assert "--allow-gap" in command(*explain, succeeds=False)
+    command(*explain, "--allow-gap")
+
+
+def test_explain_checks_its_time_as_predict_does(model, caplog):
+    with pytest.raises(GraphmillError, match=r"a gap of 31 days.*allow_gap=True"):
+        model.explain([2], at=day(END + 30))
+    late = {"ids": [int(ORDERS.customer.mode()[0])], "at": day(END + 8), "allow_gap": True}
+    assert model.explain(**late).value[0] == pytest.approx(model.predict(**late).prediction[0])
+    assert "in-sample" not in caplog.text
+    model.explain([2], at=day(100))
+    assert "in-sample" in caplog.text
+
+
+def test_correcting_the_latest_row_moves_the_default_time_and_the_gap(model):
+    order = orders(END, END + 1)["orders"][:1]
+    mistyped = model.update({"orders": order.assign(placed=day(END + 30))}, allow_gap=True)
+    scored = mistyped.predict({"orders": order})
+    assert times(scored) == {day(END + 1)}
+    assert scored.equals(model.predict({"orders": order}))
+    with pytest.raises(GraphmillError, match="a gap of 31 days"):
+        mistyped.predict({"orders": order}, at=day(END + 31))
+
+
+@pytest.mark.parametrize("days", [4, 5])
+def test_a_customer_who_joins_later_makes_no_gap(model, days):
+    new = {"customers": CUSTOMERS[:1].assign(id=99, joined=day(END + days))}
+    assert model.predict(new, ids=[3, 99]).prediction[0] == model.predict().prediction[3]
+
+
+@pytest.fixture(scope="module")
+def visits():
+    """A log without a primary key, and a model that has it as a second table of events."""
+    log = ORDERS[["customer", "product", "placed"]]
+    links = {"customer": "customers", "product": "products"}
+    nodes = [
+        {"path": PRODUCTS[["id"]], "type": "products"},
+        {"path": log[log.placed < day(END)], "type": "visits", "time": "placed", "links": links},
+        {"path": orders(0, END)["orders"][::2], "type": "orders", "time": "placed", "links": links},
+    ]
+    return log, fitted(nodes, {"type": "customers", "count": "orders", "within": "30d"})
+
+
+def test_a_null_key_is_no_duplicate_of_a_row_that_has_one(visits):
+    log, model = visits
+    new = {"visits": log[log.placed < day(END)][-600:].assign(product=None)}
+    expected = model.update(new).predict()
+    assert not expected.equals(model.predict())
+    assert model.predict(new).equals(expected)
+
+
+def test_a_row_in_the_future_hides_no_gap_in_its_table(visits):
+    log, model = visits
+    model = model.update({"visits": log[:1].assign(placed=day(END + 200))})
+    month = orders(END, END + 30)
+    with pytest.raises(GraphmillError, match="visits has no row between 2024-10-26 and 2024-11-26"):
+        model.predict(month)
+    month["visits"] = log.loc[month["orders"].index]
+    assert times(model.predict(month)) == {day(END + 30)}
 
 
 def test_sparse_events_have_long_ordinary_gaps(caplog):
