@@ -24,10 +24,13 @@ class Explanation(ABC):
     or else the predicted number. `value` is that column's value.
     """
 
-    def __init__(self, objective: Objective, output: Tensor, degree: np.ndarray | None) -> None:
+    def __init__(
+        self, objective: Objective, output: Tensor, degree: np.ndarray | None, is_new: bool = False
+    ) -> None:
         self._objective = objective
         self._degree = degree
-        columns = objective.columns(output, degree)
+        self._is_new = is_new
+        columns = objective.columns(output, degree, is_new)
         probabilities = {
             name: np.asarray(column)[0]
             for name, column in columns.items()
@@ -43,4 +46,5 @@ class Explanation(ABC):
     def _values(self, outputs: Tensor) -> np.ndarray:
         """Return the explained quantity of each of (k, width) outputs."""
         degrees = None if self._degree is None else self._degree.repeat(len(outputs))
-        return np.asarray(self._objective.columns(outputs, degrees)[self.quantity], float)
+        columns = self._objective.columns(outputs, degrees, self._is_new)
+        return np.asarray(columns[self.quantity], float)

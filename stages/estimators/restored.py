@@ -97,13 +97,17 @@ class RestoredModel:
             view = with_transforms(self.estimator, replace(view, transformed=carried))
         return self.estimator.predict(view, nodes)
 
-    def view(self, graph: Graph) -> View:
-        """Return the view of a whole new graph, with its nodes matched to the stored ones by id."""
+    def stored_index(self, graph: Graph) -> np.ndarray:
+        """Return the index of the stored node with each node's type and id, or −1."""
         stored_index = []
         for name, nodes in graph.node_types.items():
             indices = index_of(nodes.ids, self.graph.node_types[name].ids)
             stored_index.append(np.where(indices < 0, -1, indices + self.graph.span(name).start))
-        view = self.matched_view(graph, np.concatenate(stored_index))
+        return np.concatenate(stored_index)
+
+    def view(self, graph: Graph) -> View:
+        """Return the view of a whole new graph, with its nodes matched to the stored ones by id."""
+        view = self.matched_view(graph, self.stored_index(graph))
         if (self._id_types or self.estimator.is_transductive) and (view.training_index < 0).all():
             raise GraphmillError(
                 "The model has an embedding for each training node, and scores a new one through "

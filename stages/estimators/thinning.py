@@ -26,7 +26,7 @@ from ..tasks.objectives.calibration import N_LOW_BANDS, degree_bands
 from .restored import with_transforms
 from .trial import Trial
 
-# A band of degrees with this many validation examples of its own needs no thinned ones.
+# For intervals, a band of degrees with this many validation examples needs no thinned ones.
 MIN_NATURAL_EXAMPLES = 30
 EXAMPLES_PER_BAND = 200
 MIN_NODES = 10
@@ -42,7 +42,7 @@ log = get_logger(__name__)
 def thinned_examples(
     trial: Trial, graph: Graph, deadline: float
 ) -> Iterator[tuple[Tensor, np.ndarray, np.ndarray]]:
-    """Yield outputs, labels and degrees of validation examples, for the low degrees they lack.
+    """Yield outputs, labels and degrees of validation examples, at degrees below their median.
 
     The examples are nodes or pairs of a static graph. No pass starts after the `deadline`.
     """
@@ -50,9 +50,9 @@ def thinned_examples(
     is_validation = task.roles == Role.VALIDATION
     examples = task.pairs[is_validation] if task.pairing else np.flatnonzero(is_validation)
     natural_bands = degree_bands(degrees_of(view, examples))
-    counts = np.bincount(natural_bands, minlength=N_LOW_BANDS)
-    n_bands = min(N_LOW_BANDS, int(np.median(natural_bands)))
-    bands = np.flatnonzero(counts[:n_bands] < MIN_NATURAL_EXAMPLES)
+    bands = np.arange(min(N_LOW_BANDS, int(np.median(natural_bands))))
+    if task.objective.kind == "regression":  # Its stored and new nodes share one scale.
+        bands = bands[np.bincount(natural_bands)[bands] < MIN_NATURAL_EXAMPLES]
     random = np.random.default_rng(0)
     candidates = random.permutation(np.unique(examples))
     if not len(bands) or len(candidates) < MIN_NODES:
@@ -86,7 +86,7 @@ def thinned_view(
 ) -> View:
     """Return the view in which (k,) nodes are new, and each keeps `n_kept` random edges.
 
-    An edge between two of them stays if either end keeps it.
+    They keep no edge to each other, or a hub would regain edges and seldom reach a low degree.
     """
     n_nodes = len(view.visible)
     quotas = np.full(n_nodes, -1)
@@ -95,7 +95,7 @@ def thinned_view(
     pairs = view.edges.pairs()
     if view.edges.directed:
         pairs = np.r_[pairs, pairs[:, ::-1]]
-    pairs = random.permutation(pairs[is_thinned[pairs[:, 1]]])
+    pairs = random.permutation(pairs[is_thinned[pairs[:, 1]] & ~is_thinned[pairs[:, 0]]])
     pairs = pairs[pairs[:, 1].argsort(kind="stable")]
     ranks = np.arange(len(pairs)) - pairs[:, 1].searchsorted(pairs[:, 1])
     kept_keys = pair_keys(pairs[ranks < quotas[pairs[:, 1]]], ordered=False)

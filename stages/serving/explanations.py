@@ -35,7 +35,8 @@ class StaticExplanation(Explanation):
         self._subgraph = subgraph
         self._columns = node_columns(model.restored.graph)
         output = self._decode(subgraph.outputs([Occlusion()]), [Occlusion()])
-        super().__init__(model.restored.objective, output, degree)
+        is_new = bool(model.is_added[nodes].any())
+        super().__init__(model.restored.objective, output, degree, is_new)
 
     @abstractmethod
     def _decode(self, outputs: Outputs, occlusions: list[Occlusion]) -> Tensor:

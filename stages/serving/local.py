@@ -72,6 +72,8 @@ class LocalModel:
         self.subgraphs = SubgraphIndex(self._graph)
         self.is_local = restored.estimator.is_local
         self.degrees = restored.stored_view.edges.degrees
+        # The nodes that `update` added. The last entry is for the index −1 of a request's own.
+        self.is_added = np.append(restored.stored_view.training_index < 0, True)
         self.cache = StateCache(restored, has_cache)
 
     @cached_property
@@ -158,6 +160,12 @@ class LocalModel:
                 vectors[mask] = self.predict(view, nodes[mask], local.stored_index).vectors.cpu()
                 degrees[mask] = view.edges.degrees[nodes[mask]]
         return vectors, degrees
+
+    def is_new(self, local: LocalGraph, nodes: np.ndarray) -> np.ndarray:
+        """Return which of a local graph's nodes the training graph did not have."""
+        graph = local.built.graph
+        index = local.stored_index if local.has_halo else self.restored.stored_index(graph)
+        return self.is_added[index[nodes]]
 
     def view_around(self, nodes: np.ndarray) -> tuple[View, np.ndarray]:
         """Return the view that computes some stored nodes, and its nodes' ascending indices."""

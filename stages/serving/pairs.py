@@ -48,16 +48,21 @@ class PairPredictor(StaticPredictor):
         indices = list(map(lookup, pairs.endpoints, self._endpoint_ids))
         is_unknown = np.column_stack(indices) < 0
         can_add_nodes = not (restored.missing_graph or restored.refusal)
-        degrees: np.ndarray | None
+        degrees: np.ndarray | None = None
+        is_new: np.ndarray | bool = False
         if new.has_rows or (is_unknown.any() and can_add_nodes):
-            values, degrees, is_unknown = self._score_on_new_graph(new, join, pairs, index.types)
+            values, degrees, is_new, is_unknown = self._score_on_new_graph(
+                new, join, pairs, index.types
+            )
         else:
             _refuse_unknown(pairs, is_unknown, index.types)
             nodes = np.column_stack(indices) + [end.start for end in index.ranges]
             values = pair_outputs(
                 restored.stored_outputs, nodes, pairs.features, relation.symmetric
             )
-            degrees = None if restored.missing_graph else self.local.degrees[nodes].min(axis=1)
+            if not restored.missing_graph:
+                degrees = self.local.degrees[nodes].min(axis=1)
+                is_new = self.local.is_added[nodes].any(axis=1)
         new_node = is_unknown.any(axis=1)
         if new_node.any():
             log.warning(
@@ -67,7 +72,7 @@ class PairPredictor(StaticPredictor):
             )
         source, target = (column.cells for column in pairs.endpoints)
         identifiers = {"source": source, "target": target, "new_node": new_node}
-        return RawOutputs(identifiers, values, degrees)
+        return RawOutputs(identifiers, values, degrees, is_new)
 
     def _explanations(self, new: NewTables, query: Query) -> Explanations:
         refuse_time(query.at)
@@ -89,8 +94,8 @@ class PairPredictor(StaticPredictor):
 
     def _score_on_new_graph(
         self, new: NewTables, join: bool | None, pairs: Pairs, types: list[str]
-    ) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
-        """Return the pairs' outputs and degrees, and the (k, 2) mask of ids in no other table."""
+    ) -> tuple[torch.Tensor, np.ndarray, np.ndarray, np.ndarray]:
+        """Return the pairs' outputs, degrees and `is_new`, and a (k, 2) mask of ids in no table."""
         endpoints = list(zip(types, pairs.endpoints, strict=True))
         required_ids = dict.fromkeys(types, NO_IDS)
         for name, column in endpoints:
@@ -101,7 +106,8 @@ class PairPredictor(StaticPredictor):
         numbers = np.column_stack(indices) + [graph.span(name).start for name in types]
         if new.options.unknown_nodes == "refuse":
             _refuse_unknown(pairs, built.isolated[numbers], types)
-        return *self._score_pairs(local, numbers, pairs.features), built.isolated[numbers]
+        is_new = self.local.is_new(local, numbers).any(axis=1)
+        return *self._score_pairs(local, numbers, pairs.features), is_new, built.isolated[numbers]
 
     def _score_pairs(
         self, local: LocalGraph, numbers: np.ndarray, features: np.ndarray | None

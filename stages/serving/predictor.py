@@ -56,12 +56,14 @@ class RawOutputs(NamedTuple):
     """An estimator's uncalibrated (k, width) outputs, and the columns that identify their rows.
 
     The calibration and the intervals depend on the (k,) `degrees`. They are the `degrees_of` the
-    nodes, pairs or timed examples, or the numbers of nodes of whole graphs.
+    nodes, pairs or timed examples, or the numbers of nodes of whole graphs. `is_new` marks the rows
+    with a node that the training graph did not have.
     """
 
     identifiers: dict[str, pa.Array | np.ndarray]
     values: torch.Tensor
     degrees: np.ndarray | None = None
+    is_new: np.ndarray | bool = False
 
 
 class Predictor(ABC):
@@ -92,7 +94,7 @@ class Predictor(ABC):
     def predictions(self, outputs: RawOutputs, coverage: float | None) -> pa.Table:
         """Calibrate raw outputs, and lay them out as the table of predictions."""
         columns_of = self._column_maker(coverage)
-        identifiers, values, degrees = outputs
+        identifiers, values, degrees, is_new = outputs
         if not values.isfinite().all():
             raise GraphmillError(
                 "The model's outputs overflow. Check for weights or features far larger than "
@@ -100,7 +102,7 @@ class Predictor(ABC):
             )
         # These come last, so that the first columns are the same for every model.
         last = {name: identifiers.pop(name) for name in ("type", "new_node") if name in identifiers}
-        return pa.table(identifiers | columns_of(values, degrees) | last)
+        return pa.table(identifiers | columns_of(values, degrees, is_new) | last)
 
     def recommend(
         self,

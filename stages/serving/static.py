@@ -182,7 +182,8 @@ class NodePredictor(StaticPredictor):
                 distinct, inverse = np.unique(nodes, return_inverse=True)
                 view = self.restored.stored_view
                 values = self.restored.predict_on(view, distinct).vectors[inverse]
-            return RawOutputs(identifiers_of(self.graph, nodes), values, self.local.degrees[nodes])
+            degrees, is_new = self.local.degrees[nodes], self.local.is_added[nodes]
+            return RawOutputs(identifiers_of(self.graph, nodes), values, degrees, is_new)
         lists_named = not query.ids and self._edges_list_nodes(new)
         wanted_types = self._predicted_types if lists_named else []
         local = self._build(new, query.join, self._stored_ids(query), wanted_types)
@@ -193,7 +194,8 @@ class NodePredictor(StaticPredictor):
             nodes = self._sorted(graph, built.listed | built.named if lists_named else built.listed)
         distinct, inverse = np.unique(nodes, return_inverse=True)
         values, degrees = self.local.vectors(local, distinct, updates_named=True)
-        return RawOutputs(identifiers_of(graph, nodes), values[inverse], degrees[inverse])
+        is_new = self.local.is_new(local, nodes)
+        return RawOutputs(identifiers_of(graph, nodes), values[inverse], degrees[inverse], is_new)
 
     def _explanations(self, new: NewTables, query: Query) -> Explanations:
         refuse_time(query.at)

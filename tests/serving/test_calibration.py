@@ -59,6 +59,26 @@ def test_the_stored_nodes_get_the_exported_probabilities_and_the_quoted_score():
     assert accuracy == pytest.approx(model.leaderboard.test[0])
 
 
+@pytest.mark.parametrize("n_leaves", [100, 250])
+def test_stored_leaves_stay_confident_and_new_nodes_with_one_edge_do_not(n_leaves):
+    # Every stored node with one edge is of class a, but only half of the new ones are.
+    is_leaf = NODES.index.isin(NODES.index[NODES.side == "a"][:n_leaves])
+    edges = block_edges(NODES, NODES[~is_leaf], np.where(is_leaf, 1, 6), seed=1)
+    model = fit_nodes(NODES, edges, "side")
+    assert model.predict(ids=list(NODES.id[is_leaf])).confidence.mean() > 0.9
+
+    new = block_nodes(200, seed=100, prefix="new")
+    tables = new[["id", "x"]], block_edges(new, NODES[~is_leaf], 1, seed=101)
+    answers = model.predict(*tables)
+    # The model cannot tell a new leaf from a node with more edges to come, so it allows for both.
+    assert 0.5 < answers.confidence.mean() < 0.85
+
+    updated = model.update(*tables)
+    served = updated.predict(ids=list(new.id))
+    assert 0.5 < served.confidence.mean() < 0.85
+    assert updated.explain(["new0"]).value[0] == pytest.approx(served.confidence[0], abs=1e-5)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_thirty_nodes_of_noise_give_probabilities_near_one_half(seed):
     random = np.random.default_rng(seed)

@@ -40,8 +40,13 @@ class SupervisedObjective(ABC):
         """Return a copy whose calibration is fitted on these validation examples."""
 
     @abstractmethod
-    def columns(self, output: Tensor, degrees: np.ndarray | None = None) -> dict[str, Any]:
-        """Return the predicted columns of the table of predictions, for rows of (n,) degrees."""
+    def columns(
+        self, output: Tensor, degrees: np.ndarray | None = None, is_new: np.ndarray | bool = False
+    ) -> dict[str, Any]:
+        """Return the predicted columns of the table of predictions, for rows of (n,) degrees.
+
+        `is_new` marks the rows with a node that the training graph did not have.
+        """
 
     def with_thresholds(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
         """Return a copy with decision thresholds tuned on these examples, if `metric` has any."""
@@ -64,7 +69,9 @@ class EmbeddingObjective:
 
     kind: ClassVar = "vectors"
 
-    def columns(self, output: Tensor, degrees: np.ndarray | None = None) -> dict[str, Any]:
+    def columns(
+        self, output: Tensor, degrees: np.ndarray | None = None, is_new: np.ndarray | bool = False
+    ) -> dict[str, Any]:
         """Split (n, width) embeddings into the columns h0, h1, …"""
         units = output.T.contiguous().cpu().numpy()
         return {f"h{number}": unit for number, unit in enumerate(units)}

@@ -14,6 +14,8 @@ SELECTION_GAIN = 4.0
 N_LOW_BANDS = 5
 # The log-likelihood that such a temperature must gain: a likelihood-ratio test at about 1.5 %.
 MIN_BAND_GAIN = 3.0
+# A band with fewer natural examples than this says too little about the stored nodes in it.
+MIN_BAND_EXAMPLES = 10
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,24 @@ def fit_scaling(
             temperature = max(temperature, full_slope / np.exp(_log_slope_bounds(signal)[1]))
             return full_slope / temperature, full_intercepts / temperature
     return slope, intercepts
+
+
+def stored_and_new_examples(degrees: np.ndarray, n_natural: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the masks of the examples that calibrate stored nodes, and new ones.
+
+    The first `n_natural` examples are unchanged, and the others thinned. Stored nodes are like the
+    natural ones, wherever there are any to speak of. A new node may be of either kind, so a large
+    validation set is subsampled to keep it from outweighing a band's thinned examples.
+    """
+    bands = degree_bands(degrees)
+    is_natural = np.arange(len(bands)) < n_natural
+    for_stored, for_new = is_natural.copy(), np.ones(len(bands), bool)
+    random = np.random.default_rng(0)
+    for band in np.unique(bands[n_natural:]):
+        natural, thinned = (np.flatnonzero((bands == band) & m) for m in (is_natural, ~is_natural))
+        for_stored[thinned] = len(natural) < MIN_BAND_EXAMPLES
+        for_new[random.permutation(natural)[len(thinned) :]] = False
+    return for_stored, for_new
 
 
 def fit_degree_factors(

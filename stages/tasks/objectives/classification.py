@@ -25,6 +25,7 @@ from .calibration import (
     fit_temperature,
     label_thresholds,
     signal_probability,
+    stored_and_new_examples,
 )
 
 
@@ -35,11 +36,13 @@ class Classification(SupervisedObjective):
     `weights` are the loss's class weights, if any. Training with them adds their logarithms to the
     logits, so those are subtracted again for probabilities and predictions. `by_degree`
     has a factor of the calibrated logits for each band of degrees, which changes no prediction.
+    `new_by_degree` takes its place for new nodes, which may have shown only some of their edges.
     """
 
     names: list[str]
     weights: list[float] | None = None
     by_degree: list[float] = field(default_factory=lambda: [1.0], kw_only=True)
+    new_by_degree: list[float] = field(default_factory=lambda: [1.0], kw_only=True)
     metric_names: ClassVar = CLASS_METRICS
 
     @property
@@ -57,17 +60,25 @@ class Classification(SupervisedObjective):
         """Return (n, …, classes) logits, whose softmax over the last axis gives probabilities."""
         return logits
 
-    def _calibrated_logits(self, output: Tensor, degrees: np.ndarray | None) -> np.ndarray:
-        factors = by_band(self.by_degree, degrees)[:, None]
-        return factors * self.calibration.apply(self._logits(output))
+    def _calibrated_logits(
+        self, output: Tensor, degrees: np.ndarray | None, is_new: np.ndarray | bool
+    ) -> np.ndarray:
+        factors = np.where(
+            is_new, by_band(self.new_by_degree, degrees), by_band(self.by_degree, degrees)
+        )
+        return factors[:, None] * self.calibration.apply(self._logits(output))
 
     def with_degrees(
         self, output: Tensor, labels: np.ndarray, degrees: np.ndarray, n_natural: int
     ) -> Self:
-        """Fit `by_degree`. The first `n_natural` examples are unchanged, and the others thinned."""
-        logits = self._by_class(self._calibrated_logits(output, None))
+        """Fit the factors. The first `n_natural` examples are unchanged, and the others thinned."""
+        logits = self._by_class(self.calibration.apply(self._logits(output)))
         signal = signal_probability(logits[:n_natural], labels[:n_natural])
-        return replace(self, by_degree=fit_degree_factors(logits, labels, degrees, signal))
+        stored, new = (
+            fit_degree_factors(logits[mask], labels[mask], degrees[mask], signal)
+            for mask in stored_and_new_examples(degrees, n_natural)
+        )
+        return replace(self, by_degree=stored, new_by_degree=new)
 
     def _decision_values(self, logits: np.ndarray) -> np.ndarray:
         """Return (n, classes) values whose argmax, or for multilabel whose sign, is predicted."""
@@ -135,9 +146,11 @@ class Multiclass(Classification):
         temperature = fit_temperature(logits, labels, signal_probability(logits, labels))
         return replace(self, calibration=Calibration(1 / temperature))
 
-    def columns(self, output: Tensor, degrees: np.ndarray | None = None) -> dict[str, Any]:
+    def columns(
+        self, output: Tensor, degrees: np.ndarray | None = None, is_new: np.ndarray | bool = False
+    ) -> dict[str, Any]:
         predictions = self.predict(output)
-        probabilities = special.softmax(self._calibrated_logits(output, degrees), axis=1)
+        probabilities = special.softmax(self._calibrated_logits(output, degrees, is_new), axis=1)
         confidence = probabilities[np.arange(len(predictions)), predictions]
         return self._columns(pa.array(self.names).take(predictions), confidence, probabilities)
 
@@ -210,10 +223,12 @@ class Multilabel(Classification):
         intercepts = by_class[:, 1] - by_class[:, 0]
         return replace(self, calibration=Calibration(slope, intercepts.tolist(), thresholds))
 
-    def columns(self, output: Tensor, degrees: np.ndarray | None = None) -> dict[str, Any]:
+    def columns(
+        self, output: Tensor, degrees: np.ndarray | None = None, is_new: np.ndarray | bool = False
+    ) -> dict[str, Any]:
         """Return the columns. Confidence is P(all labels are right), assuming independence."""
         predictions = self.predict(output)
-        probabilities = special.expit(self._calibrated_logits(output, degrees))
+        probabilities = special.expit(self._calibrated_logits(output, degrees, is_new))
         confidence = np.where(predictions, probabilities, 1 - probabilities).prod(axis=1)
         return self._columns(self.label_column(predictions), confidence, probabilities)
 
@@ -274,6 +289,8 @@ class Links(SupervisedObjective):
         intercept = float(scipy.optimize.brentq(excess, *bounds))
         return replace(self, calibration=replace(self.calibration, intercepts=[intercept]))
 
-    def columns(self, output: Tensor, degrees: np.ndarray | None = None) -> dict[str, Any]:
+    def columns(
+        self, output: Tensor, degrees: np.ndarray | None = None, is_new: np.ndarray | bool = False
+    ) -> dict[str, Any]:
         scores = self.decode(output)
         return {"score": scores, "probability": special.expit(self.calibration.apply(scores))}

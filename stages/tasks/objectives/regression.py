@@ -104,7 +104,11 @@ class Regression(SupervisedObjective):
         return np.minimum(lower, predictions), np.maximum(upper, predictions)
 
     def columns(
-        self, output: Tensor, degrees: np.ndarray | None = None, coverage: float = DEFAULT_COVERAGE
+        self,
+        output: Tensor,
+        degrees: np.ndarray | None = None,
+        is_new: np.ndarray | bool = False,
+        coverage: float = DEFAULT_COVERAGE,
     ) -> dict[str, Any]:
         confidence = pa.nulls(len(output), pa.float32())
         columns = {"prediction": self.predict(output), "confidence": confidence}
