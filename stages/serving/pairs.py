@@ -106,7 +106,7 @@ class PairPredictor(StaticPredictor):
         numbers = np.column_stack(indices) + [graph.span(name).start for name in types]
         if new.options.unknown_nodes == "refuse":
             _refuse_unknown(pairs, built.isolated[numbers], types)
-        is_new = self.local.is_new(local, numbers).any(axis=1)
+        is_new = np.logical_or(*self.local.is_new(local, numbers).T)
         return *self._score_pairs(local, numbers, pairs.features), is_new, built.isolated[numbers]
 
     def _score_pairs(

@@ -100,8 +100,8 @@ def stored_and_new_examples(degrees: np.ndarray, n_natural: int) -> tuple[np.nda
     """Return the masks of the examples that calibrate stored nodes, and new ones.
 
     The first `n_natural` examples are unchanged, and the others thinned. Stored nodes are like the
-    natural ones, wherever there are any to speak of. A new node may be of either kind, so a large
-    validation set is subsampled to keep it from outweighing a band's thinned examples.
+    natural ones, which suffice unless a band has too few. A new node may be of either kind, so a
+    band's natural examples are subsampled to keep them from outweighing its thinned ones.
     """
     bands = degree_bands(degrees)
     is_natural = np.arange(len(bands)) < n_natural
