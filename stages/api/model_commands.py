@@ -185,7 +185,7 @@ def explain(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model.h5 of any task with labels.")],
     id: Annotated[
-        list[str] | None, flag("A stored node, graph or entity. May be repeated.", "ID")
+        list[str] | None, flag("A stored node, graph or entity. May be repeated.", "NAME")
     ] = None,
     pairs: Annotated[
         str | None, flag("For the task 'edge': a table of node pairs.", "FILE")

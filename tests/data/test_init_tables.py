@@ -227,7 +227,7 @@ def test_linked_tables_without_times_are_a_graph(folder):
     old = pupils.pupil_id[pupils.passed].iloc[-1]
     moved = pd.DataFrame({"pupil_id": [900, 901, old], "class_id": [high, low, low]})
     scored = model.predict({"pupils": moved, "notes": notes}).set_index("id").prediction
-    assert scored[["900", "901", str(old)]].tolist() == ["True", "False", "False"]
+    assert scored[[900, 901, old]].tolist() == ["True", "False", "False"]
 
 
 @pytest.mark.slow

@@ -65,7 +65,9 @@ def test_the_tutorial_for_forecasts():
     output = pd.read_csv("scored.csv")
     assert ",".join(output.columns) in tutorial
     assert output.id.tolist() == pd.read_csv("export/customers.csv").customer_id.tolist()
-    command(*(word for word in predict if word not in ("--nodes", "orders=new_orders.csv")))
+    stale = [word for word in predict if word not in ("--nodes", "orders=new_orders.csv")]
+    assert "a gap of 8 days" in command(*stale, succeeds=False)
+    command(*stale, "--allow-gap")
     gains = output.probability_1 - pd.read_csv("scored.csv").probability_1
     has_ordered = output.id.isin(pd.read_csv("new_orders.csv").customer_id)
     assert gains[has_ordered].mean() > 3 * gains[~has_ordered].abs().mean()

@@ -32,7 +32,7 @@ def test_colliding_hashes_are_told_apart(monkeypatch):
 def test_an_index_is_dropped_with_its_array():
     known = pa.array(PADDING, pa.large_string())
     build_index(known)
-    key = id(known)
+    key = ids._location(known)
     assert key in ids._indexes
     del known
     gc.collect()

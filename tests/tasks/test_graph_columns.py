@@ -57,6 +57,8 @@ def test_graph_columns_drive_the_predictions(name):
     nodes, edges, graphs = reactions(100, 1)
     shuffled = graphs.drop(columns="rate").sample(frac=1, random_state=0)
     predictions = model.predict(nodes, edges, graphs=shuffled)["prediction"]
+    assert predictions.index.equals(shuffled.index)
+    predictions = predictions.sort_index()
     assert r2(predictions, graphs.rate) > 0.9
     with pytest.raises(graphmill.GraphmillError, match=r"graphs.*solvent, temperature"):
         model.predict(nodes, edges)
