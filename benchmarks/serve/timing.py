@@ -62,7 +62,7 @@ def start_seconds(code: str) -> float:
 def loaded(path: Path, first_call: str) -> tuple[graphmill.Model, Row]:
     """Load a model, and measure its sizes and a new process's time to answer `model.first_call`.
 
-    `cache_mb` is part of the file, and `index_mb` is what `load` allocates beside the file's copy.
+    `cache_mb` is part of the file, and `memory_mb` is all that `load` keeps, with the file's copy.
     """
     start = start_seconds(f"import graphmill; graphmill.load({str(path)!r}).{first_call}")
     graphmill.load(path)  # so that the imports and the compiled kernels are not traced
@@ -76,7 +76,7 @@ def loaded(path: Path, first_call: str) -> tuple[graphmill.Model, Row]:
         "members": " ".join(members) or model._stored.metadata.model.name,
         "file_mb": path.stat().st_size / 1e6,
         "cache_mb": sum(array.nbytes for array in model._stored.cache.values()) / 1e6,
-        "index_mb": n_bytes / 1e6,
+        "memory_mb": n_bytes / 1e6,
         "start_s": start,
         "times_torch_import": start / start_seconds("import torch"),
     }
