@@ -34,7 +34,7 @@ def trained(n_orders: int) -> Path:
     WORK.mkdir(parents=True, exist_ok=True)
     if n_orders == SIZES[0]:
         tables = {name: table.to_pandas() for name, table in shop(n_orders).items()}
-        label = {"any": "orders", "entity": "customers", "within": "60d"}
+        label: dict = {"any": "orders", "entity": "customers", "within": "60d"}
         model = graphmill.fit(tables, **label, outcome=["orders.late"], known_after="7d")
     else:
         model = graphmill.load(trained(SIZES[0])).update(shop(n_orders))

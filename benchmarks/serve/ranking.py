@@ -94,7 +94,7 @@ def requests(
     pairs = pd.DataFrame(targets[:, :2], columns=["source", "target"])
     return {
         "stored node": lambda: model.recommend(items=stored),
-        "new node": lambda: model.recommend(items=ids, nodes=nodes, edges=edges),
+        "new node": lambda: model.recommend(items=ids.tolist(), nodes=nodes, edges=edges),
         "stored pair": lambda: model.predict(pairs=pairs),
         "new node's pair": lambda: model.predict(nodes, edges, pairs=new_pairs),
     }
