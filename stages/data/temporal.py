@@ -17,6 +17,7 @@ from ..errors import GraphmillError
 from ..graph.database import Database, Forecast
 from ..graph.encoding import Encoding
 from ..graph.record import Graph, Link, Nodes
+from ..io.arrays import TEXT
 from ..io.ids import NO_IDS, factorise, index_of, sorted_unique
 from ..io.table import Table
 from ..io.times import format_time, read_times
@@ -97,6 +98,11 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
     def coverage(self) -> TimeCoverage:
         return TimeCoverage(cast(Database, self.template))
 
+    @cached_property
+    def _last_row_number(self) -> int:
+        """The highest id of the stored examples, if they have no primary key."""
+        return int(cast(Database, self.template).examples.ids.cast(pa.int64()).to_numpy().max())
+
     def transform(self, dataset: Dataset, base: Graph | None = None) -> NewDatabase:
         """Add rows to the `base`, which is the template by default: a forecast needs its history.
 
@@ -113,10 +119,20 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
                     "%s ids of %s are in no table, such as %r. They become rows without features.",
                     *(f"{len(ids):,}", name, ids[0].as_py()),
                 )
-        database = replace(database, node_types=node_types)
+        n_stored = len(database.examples)
+        database = self._with_row_numbers(replace(database, node_types=node_types), n_stored)
         if base is None:  # an excerpt serves a prediction, which derives no label
             database = replace(database, operands=extended_operands(database, tables, rows))
         return NewDatabase(with_backdated_new_entities(database, tables, rows, self.coverage), rows)
+
+    def _with_row_numbers(self, database: Database, n_stored: int) -> Database:
+        """Number new examples without a primary key after the stored ones, so that ids differ."""
+        examples = database.examples
+        if examples.encoding.key or database.forecast.origin == "targets":
+            return database
+        numbers = self._last_row_number + 1 + np.arange(len(examples) - n_stored)
+        ids = pa.concat_arrays([examples.ids[:n_stored], pa.array(numbers).cast(TEXT)])
+        return database.with_examples(replace(examples, ids=ids))
 
 
 def _empty_types(tables: Sequence[NodeData]) -> dict[str, Nodes]:

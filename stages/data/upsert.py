@@ -1,12 +1,13 @@
 """Inserting and updating the rows of one table of a temporal database.
 
 A row with a known primary key replaces the stored row. A row without a primary key replaces a
-stored row that has the same foreign keys, timestamp and features. A column that the new table lacks
-keeps its stored values.
+stored row that has the same foreign keys, timestamp and features. An undirected edge also
+equals its reverse. A column that the new table lacks keeps its stored values.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,9 @@ from .joining import match_rows
 from .labels import with_label_outcomes
 from .tables import NodeData
 
-# Features that agree to this many decimals are equal.
+# Features that differ by no more than this, the rounding error of float32, are equal.
+TOLERANCE = 1e-6
+# Rows are compared within that tolerance if their hashes agree to this many decimals.
 DECIMALS = 4
 # A row that refers to no other, such as an old product, may be this many years before the rest.
 ENTITY_EARLY_YEARS = 50
@@ -112,8 +115,7 @@ def upsert(
     if rows is None:
         rows = np.full(len(data.table), -1)
         if len(nodes) and (times is not None or not isinstance(timestamp, str)):
-            stored, new = _equal_rows(nodes, links, times, features, is_given)
-            rows[new] = stored
+            rows = _equal_rows(nodes, links, times, features, is_given)
         # A row without a primary key is identified by its number in its file.
         count = len(nodes)
         nodes = with_blank_rows(nodes, pa.array(data.table.rows[rows < 0]).cast(TEXT), data.table)
@@ -169,24 +171,46 @@ def _equal_rows(
     times: np.ndarray | None,
     features: FeatureMatrix,
     is_given: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pair stored rows with the new rows that equal them, and return the indices of both."""
+) -> np.ndarray:
+    """Return for each new row its own stored row that equals it, or −1.
+
+    Identical features are matched before nearly equal ones, and an edge before its reverse.
+    """
     old = [link.rows for link in nodes.links.values()]
-    new = [links[column].rows for column in nodes.links]
+    keys = [links[column].rows for column in nodes.links]
+    directions = [keys, keys[::-1]] if nodes.symmetric else [keys]
     if times is not None and nodes.times is not None:
         old.insert(0, nodes.times)
-        new.insert(0, times)
-    candidates = np.flatnonzero(np.isin(old[0], new[0]))
+        directions = [[times, *new] for new in directions]
+    matches = np.full(features.shape[0], -1)
+    candidates = np.flatnonzero(np.isin(old[0], [new[0] for new in directions]))
+    if not len(candidates):
+        return matches
     compared = is_given.copy()
     for name in nodes.encoding.columns.keys() & set(nodes.outcomes):
         compared[nodes.encoding.spans()[name]] = False
-    # A random projection serves as a hash of the features.
+    # A random projection serves as a hash. Unlike BLAS, a sparse product rounds equal rows equally.
     projection = np.random.default_rng(0).random(len(compared)) * compared
+    old_features, new_features = (
+        sparse.csr_array(x).sorted_indices() for x in (nodes.features[candidates], features)
+    )
+    hashes = [old_features @ projection, new_features @ projection]
     old = [column[candidates] for column in old]
-    old.append((nodes.features[candidates] @ projection).round(DECIMALS))
-    new.append((features @ projection).round(DECIMALS))
-    old_matches, new_matches = match_rows(np.column_stack(old), np.column_stack(new))
-    return candidates[old_matches], new_matches
+    free = np.arange(len(candidates))
+    rounded = [values.round(DECIMALS) for values in hashes]
+    for (old_hashes, new_hashes), new in product((hashes, rounded), directions):
+        unmatched = np.flatnonzero(matches < 0)
+        if not (len(free) and len(unmatched)):
+            break
+        firsts, seconds = match_rows(
+            np.column_stack([*old, old_hashes])[free],
+            np.column_stack([*new, new_hashes])[unmatched],
+        )
+        difference = abs(old_features[free[firsts]] - new_features[unmatched[seconds]])
+        is_equal = (difference > TOLERANCE) @ compared.astype(float) == 0
+        matches[unmatched[seconds[is_equal]]] = candidates[free[firsts[is_equal]]]
+        free = np.delete(free, firsts[is_equal])
+    return matches
 
 
 def _stack_rows(old: FeatureMatrix, new: FeatureMatrix) -> FeatureMatrix:

@@ -22,6 +22,8 @@ class Forecast:
     within: the prediction horizon, over which a label is aggregated, or 0
     span:   the length of the training period, once there is a split
     regular: whether the labels come from regular readings. With None, the latest rows decide.
+    overdue: by table, whether each date among its outcomes may be later than its delay. With None,
+            the stored rows decide.
     """
 
     table: str
@@ -31,6 +33,7 @@ class Forecast:
     within: float = 0.0
     span: float = 0.0
     regular: bool | None = None
+    overdue: dict[str, tuple[bool, ...]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

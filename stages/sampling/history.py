@@ -195,6 +195,15 @@ class History:
             cache["columns", table] = features, outcomes
         return cache["columns", table]
 
+    def overdue_columns(self, table: str) -> tuple[bool, ...]:
+        """Return whether each date among a table's outcomes is overdue in any training row."""
+        if self.forecast.overdue is not None:
+            return self.forecast.overdue.get(table, ())
+        if self.overlay:
+            return self.stored.overdue_columns(table)
+        visibility = self._visibility(table)
+        return self.cached(("overdue", table), lambda: visibility.overdue_columns(ALL_ROWS))
+
     def features(self, table: str, rows: np.ndarray) -> FeatureMatrix:
         """Return the features, without outcomes, of rows that are visible or are examples."""
         features = self._all_features(table, rows)
@@ -258,7 +267,7 @@ class History:
         return Route(key.table, starts, owners, indices, times)
 
     def _stored_timeline(self, key: ForeignKey, overdue: tuple[bool, ...] | None) -> Timeline:
-        """Sort a whole table by its timestamps or, given its `_overdue_columns`, its outcomes."""
+        """Sort a whole table by its timestamps or, given its `overdue_columns`, its outcomes."""
 
         def sort() -> Timeline:
             times = self._latest_times(key.table, ALL_ROWS)
@@ -288,9 +297,9 @@ class History:
         )
 
     def _overdue_for(self, table: str, by_outcome: bool) -> tuple[bool, ...] | None:
-        """Return the `_overdue_columns` if a timeline follows the outcomes, and otherwise None."""
+        """Return the `overdue_columns` if a timeline follows the outcomes, and otherwise None."""
         is_delayed = by_outcome or self._database.holds_targets(table)
-        return self._overdue_columns(table) if is_delayed else None
+        return self.overdue_columns(table) if is_delayed else None
 
     def _visible_from(self, table: str, rows: np.ndarray) -> np.ndarray:
         """Return when rows become visible: for an example's row, once its label cannot leak."""
@@ -308,7 +317,7 @@ class History:
         """Return when the rows' outcomes become known, or +∞ if they never do."""
         if self._tables[table].delay is None:
             return np.full(len(rows), np.inf)
-        overdue = self._overdue_columns(table)
+        overdue = self.overdue_columns(table)
         times = (self.stored if self.overlay else self)._stored_outcome_times(table, overdue)
         if not (patch := self.rows[table].patch):
             return times[rows]
@@ -319,17 +328,3 @@ class History:
     def _stored_outcome_times(self, table: str, overdue: tuple[bool, ...]) -> np.ndarray:
         key = "known", table, overdue
         return self.cached(key, lambda: self._visibility(table).outcome_times(ALL_ROWS, overdue))
-
-    def _overdue_columns(self, table: str) -> tuple[bool, ...]:
-        """Return whether each date among a table's outcomes is later than its delay in any row."""
-
-        def compute() -> tuple[bool, ...]:
-            stored = self.stored
-            count = stored._visibility(table).count_overdue
-            counts = stored.cached(("overdue rows", table), lambda: count(ALL_ROWS))
-            if len(counts) and (patch := self.rows[table].patch):
-                old = patch.rows[patch.rows < stored.sizes[table]]
-                counts = counts - count(old) + self._visibility(table).count_overdue(patch.rows)
-            return tuple((counts > 0).tolist())
-
-        return self.cached(("overdue", table), compute)

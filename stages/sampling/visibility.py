@@ -41,11 +41,11 @@ class Visibility(NamedTuple):
             times = np.fmax(times, starts + length - 1)
         return np.where(has_outcomes(nodes, self.table.features(rows)), times, np.inf)
 
-    def count_overdue(self, rows: Any) -> np.ndarray:
-        """For each date among the outcomes, count the rows in which it is later than the delay."""
+    def overdue_columns(self, rows: Any) -> tuple[bool, ...]:
+        """Return whether each date among the outcomes is later than the delay in any row."""
         delay = self.table.stored.delay or 0
         dates = self._outcome_dates(rows)
-        return np.array([(starts > self.row_times(rows) + delay).sum() for starts, _ in dates])
+        return tuple(bool((starts > self.row_times(rows) + delay).any()) for starts, _ in dates)
 
     def _outcome_dates(self, rows: Any) -> Iterator[tuple[np.ndarray, float]]:
         """For each date among the outcomes, yield the rows' values and the length of its period."""

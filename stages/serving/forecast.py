@@ -85,8 +85,11 @@ class ForecastPredictor(Predictor):
             ids = keys.column(0).combine_chunks()
             is_latest = index_of(ids, ids) == np.arange(len(ids))
             tables[name] = replace(tables[name], alternate_keys=keys.filter(is_latest))
-        # Whether readings are regular is decided once, and not by the rows of one night.
-        forecast = replace(self._forecast, regular=self.builder.coverage.is_regular)
+        # The training rows decide these once, and the rows of one night do not change them.
+        history = self._history
+        overdue = {t: history.overdue_columns(t) for t in tables if history.columns(t)[1]}
+        regular = self.builder.coverage.is_regular
+        forecast = replace(self._forecast, regular=regular, overdue=overdue)
         return NewDatabase(replace(database, node_types=tables, forecast=forecast), rows)
 
     def updated(self, new: NewTables) -> StoredModel:
