@@ -16,9 +16,10 @@ from torch import Tensor
 
 from ..graph.build import canonical_features
 from ..graph.featureless import degree_profile
+from ..graph.matching import NodeMatching
 from ..graph.pairs import pair_keys
 from ..graph.record import Adjacency, Graph, Role
-from ..graph.view import NodeMatching, View
+from ..graph.view import View
 from ..logs import get_logger
 from ..sampling.degrees import degrees_of
 from ..tasks.base import LabelledTask

@@ -52,7 +52,7 @@ class Database(Graph):
 
     @cached_property
     def cache(self) -> dict[Hashable, Any]:
-        """What has been derived from these tables, such as their sorted history."""
+        """The cache of values derived from these tables, such as their sorted history."""
         return {}
 
     @property

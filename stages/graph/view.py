@@ -66,11 +66,6 @@ class View:
         return len(self.edges.indices) + sum(2 * len(nodes) * len(nodes.links) for nodes in tables)
 
     @property
-    def n_trained(self) -> int:
-        """The number of nodes in the training graph."""
-        return self.matching.n_trained if self.matching else self.edges.n_nodes
-
-    @property
     def training_index(self) -> np.ndarray:
         """Each node's index in the training graph, or −1 for a new node: (n,)."""
         return self.matching.training_index if self.matching else np.arange(self.edges.n_nodes)
